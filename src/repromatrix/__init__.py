@@ -1,0 +1,1 @@
+"""Which PyTorch builds have this bug? Every module is private: use the command."""

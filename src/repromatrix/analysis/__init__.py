@@ -1,0 +1,1 @@
+"""Answers to a user's own questions: bisect, explain and diff."""

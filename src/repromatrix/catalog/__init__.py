@@ -1,0 +1,1 @@
+"""A script's header becomes a Repro."""

@@ -1,0 +1,87 @@
+"""The command line, and the one place where an error becomes a message."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from repromatrix.errors import Failure, InputError, suggest
+
+# Each is a module `cli/NAME_command.py` with `add_arguments(parser)` and `main(args) -> int`.
+COMMANDS = {
+    "list": "list the repros",
+    "run": "measure repros, or scripts of your own, on torch builds",
+    "report": "turn records into a table or a site",
+    "bisect": "find the release that broke a script, or fixed it",
+    "explain": "find the known failures that match a log",
+    "diff": "show what changes between two builds",
+    "clean": "remove the cached environments and downloads",
+}
+
+
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _interrupt)
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except Failure as error:
+        print(f"repromatrix: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"repromatrix: {where}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as stop:
+        print("repromatrix: interrupted", file=sys.stderr)
+        return 128 + (stop.number if isinstance(stop, _Signalled) else signal.SIGINT)
+    return status
+
+
+def _interrupt(number: int, _frame: FrameType | None) -> NoReturn:
+    raise _Signalled(number)
+
+
+def _dispatch(argv: list[str]) -> int:
+    """Only the chosen command is imported, which keeps `--help` and `list` quick."""
+    if not argv or argv[0].startswith("-"):
+        _overview().parse_args(argv)
+    name, *rest = argv
+    if name not in COMMANDS:
+        raise InputError(f"no command {name!r}; {suggest(name, COMMANDS)}")
+    command = importlib.import_module(f"repromatrix.cli.{name}_command")
+    # Abbreviations would make every later flag a breaking change.
+    parser = argparse.ArgumentParser(
+        prog=f"repromatrix {name}", description=COMMANDS[name], allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    status: int = command.main(parser.parse_intermixed_args(rest))
+    return status
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="repromatrix", description="Which PyTorch builds have this bug?", allow_abbrev=False
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

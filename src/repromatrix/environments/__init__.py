@@ -1,0 +1,1 @@
+"""A build and its extra packages become an interpreter."""

@@ -1,0 +1,1 @@
+"""Runs are supervised, judged and scheduled."""

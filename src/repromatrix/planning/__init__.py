@@ -1,0 +1,1 @@
+"""Builds, the machine, and which cells can run on it."""

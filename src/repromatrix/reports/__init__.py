@@ -1,0 +1,1 @@
+"""Records become tables and a site."""

@@ -1,0 +1,121 @@
+"""Reading results folders, which may come from strangers."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from repromatrix import files
+from repromatrix.errors import InputError
+from repromatrix.execution.verdict import MEASURED
+from repromatrix.results.record import FORMAT, Record
+
+MAX_FILE_BYTES = 8 << 20
+_DECODER = msgspec.json.Decoder(Record)
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    record: Record
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Results:
+    cells: list[Stored]
+    """One for each repro, build and machine, in no promised order."""
+    problems: list[str]
+    """One line for each file that was left out."""
+
+
+def decode_record(data: bytes) -> Record:
+    """Raises ValueError, saying what is wrong."""
+    try:
+        try:
+            record = _DECODER.decode(data)
+        except msgspec.ValidationError:
+            _check_format(msgspec.json.decode(data, type=_Versioned).format)
+            raise
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise ValueError(f"damaged record: {error}") from error
+    _check_format(record.format)
+    if not _counts_agree(record):
+        counts = f"{record.hits} hits in {record.runs} runs"
+        raise ValueError(f"damaged record: {record.verdict} does not follow from {counts}")
+    return record
+
+
+def _check_format(version: int) -> None:
+    if version > FORMAT:
+        raise ValueError(f"written in format {version}, newer than {FORMAT}: upgrade repromatrix")
+    if version < 1:
+        raise ValueError(f"damaged record: there is no format {version}")
+
+
+def _counts_agree(record: Record) -> bool:
+    hits, runs = record.hits, record.runs
+    if record.verdict == "reproduced":
+        return 0 < hits == runs
+    if record.verdict == "flaky":
+        return 0 < hits < runs
+    return hits == 0 < runs if record.verdict == "clean" else hits <= runs
+
+
+def read_record(path: Path) -> Record:
+    try:
+        return decode_record(files.read_bytes(path, MAX_FILE_BYTES))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def load_results(folders: Iterable[Path]) -> Results:
+    """Merge folders. Of two records of one cell, a measured one wins, and then the later."""
+    cells: dict[tuple[str, str, str], Stored] = {}
+    problems: list[str] = []
+    for top in folders:
+        if not top.is_dir():
+            raise InputError(f"{top}: no such results folder")
+        for folder, name in _record_files(top, problems):
+            try:
+                record = read_record(folder / name)
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            key = record.repro, record.build, record.machine
+            if key not in cells or _standing(record) > _standing(cells[key].record):
+                cells[key] = Stored(record, folder)
+    return Results(list(cells.values()), problems)
+
+
+def _standing(record: Record) -> tuple[bool, str, bytes]:
+    # The bytes break ties, so that the order of the folders never matters.
+    return record.verdict in MEASURED, record.date, msgspec.json.encode(record)
+
+
+def _record_files(top: Path, problems: list[str]) -> Iterator[tuple[Path, str]]:
+    """Records lie in subfolders; a JSON file at the top is somebody's report."""
+
+    def unreadable(error: OSError) -> None:
+        problems.append(f"{error.filename}: {error.strerror}")
+
+    for name, subfolders, names in os.walk(top, onerror=unreadable):
+        subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith("."))
+        folder = Path(name)
+        if folder != top:
+            yield from ((folder, n) for n in sorted(names) if n.endswith(".json") and n[0] != ".")
+
+
+def read_beside(stored: Stored, name: str | None) -> str | None:
+    """A log or package list that the record names; None if it is missing, too large or a link."""
+    if name is None or (stored.folder / name).is_symlink():
+        return None
+    try:
+        return files.read_bytes(stored.folder / name, MAX_FILE_BYTES).decode(errors="replace")
+    except InputError:
+        return None
