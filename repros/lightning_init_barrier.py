@@ -1,0 +1,117 @@
+# /// script
+# requires-python = ">=3.8"
+# dependencies = ["torch", "pytorch-lightning"]
+#
+# [tool.repro]
+# title = "Lightning's DDP fails with NCCL's \"invalid usage\" in init_process_group's barrier"
+# source = "https://github.com/Lightning-AI/pytorch-lightning/issues/4420"
+# failure = "lightning_init_barrier"
+# area = "nccl"
+# symptom = "exception"
+# signature = 'in init_process_group\b[\s\S]*NCCL error in: .*, invalid usage'
+# needs = { gpus = 2, memory = 4 }
+# fresh = true
+#
+# [tool.repro.variants]
+# gloo = { role = "control", summary = "the same training over gloo" }
+# bus-order = { role = "workaround", summary = "set CUDA_DEVICE_ORDER=PCI_BUS_ID before starting", env = { CUDA_DEVICE_ORDER = "PCI_BUS_ID" }, flavors = ["cu*"] }
+#
+# [[tool.repro.packages]]
+# torch = "<1.9"
+# install = ["pytorch-lightning==1.0.4", "numpy<1.24", "protobuf<3.21"]
+#
+# [[tool.repro.packages]]
+# torch = ">=1.9,<1.11"
+# install = ["setuptools<59.6"]  # torch.utils.tensorboard, which Lightning imports, needs its distutils
+#
+# [[tool.repro.packages]]
+# torch = ">=1.11,<2.4"
+# install = ["setuptools<70"]  # Lightning imports pkg_resources without asking for it
+#
+# [tool.repro.explain]
+# specific = ['ProcessGroupNCCL\.cpp:784, invalid usage']
+# context = ['pytorch_lightning/', 'in init_ddp_connection', 'in init_process_group', '_default_pg\.barrier\(\)']
+# ///
+"""Symptom: Trainer.fit on two GPUs stops before the first step. The barrier inside
+init_process_group raises "NCCL error in: ProcessGroupNCCL.cpp:784, invalid usage".
+
+Cause: that barrier is a collective (see init_runs_collective_barrier) on GPU rank % count, whatever
+set_device said, and NCCL refuses two ranks on one card. Why the reporter's ranks met on one card is
+not known; it happens on some machines only. One guess is that Lightning's processes number the
+cards in different orders.
+
+Cure: use a torch whose init_process_group runs no collective, or gloo. Setting CUDA_DEVICE_ORDER
+tests the guess, and is not confirmed.
+"""
+
+import os
+import sys
+import tempfile
+from typing import Any
+
+try:
+    import pytorch_lightning as pl
+    import torch
+    import torch.distributed as dist
+    from torch import nn
+except ModuleNotFoundError as missing:
+    print(f"needs {missing.name}")
+    sys.exit(77)
+
+
+class AutoEncoder(pl.LightningModule):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 3))
+        self.decoder = nn.Sequential(nn.Linear(3, 64), nn.ReLU(), nn.Linear(64, 784))
+
+    def training_step(self, batch: torch.Tensor, batch_idx: int) -> torch.Tensor:
+        return nn.functional.mse_loss(self.decoder(self.encoder(batch)), batch)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters(), lr=1e-3)
+
+
+def meet_then_init(backend: str, rank: int, world_size: int, **options: Any) -> None:
+    """Precede Lightning's own call: the one way to pick store and backend in all its releases."""
+    store = dist.FileStore(os.environ["REPRO_STORE"], world_size)
+    store.set(f"ready {rank}", "yes")
+    store.get(f"ready {1 - rank}")
+    backend = "gloo" if variant == "gloo" else backend
+    print("repro: trigger", flush=True)
+    torch_init(backend, store=store, rank=rank, world_size=world_size, **options)
+
+
+def make_trainer() -> pl.Trainer:
+    if tuple(int(part) for part in pl.__version__.split(".")[:2]) < (1, 5):
+        ranks = {"gpus": "0,1", "distributed_backend": "ddp"}
+        quiet = {"checkpoint_callback": False, "progress_bar_refresh_rate": 0}
+    else:
+        ranks = {"accelerator": "gpu", "devices": 2, "strategy": "ddp"}
+        quiet = {"enable_checkpointing": False, "enable_progress_bar": False}
+    return pl.Trainer(max_epochs=1, logger=False, **ranks, **quiet)
+
+
+if __name__ == "__main__":  # Lightning runs this file again as rank 1, in our environment
+    variant = sys.argv[1] if len(sys.argv) > 1 else ""
+    if variant not in ("", "gloo", "bus-order"):
+        sys.exit(f"usage: {sys.argv[0]} [gloo|bus-order]")
+    os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    os.environ.pop("SLURM_NTASKS", None)  # or Lightning leaves the starting of ranks to Slurm
+    if variant == "bus-order" and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        os.environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        os.execv(sys.executable, [sys.executable, *sys.argv])  # imports may have started CUDA
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    print(f"torch {torch.__version__}, Lightning {pl.__version__}, on {', '.join(gpus) or 'CPU'}")
+    if len(gpus) < 2:
+        print(f"needs 2 GPUs, found {len(gpus)}")
+        sys.exit(77)
+    if "REPRO_STORE" not in os.environ:  # the last rank to leave deletes the file
+        os.environ["REPRO_STORE"] = tempfile.mkstemp(prefix="store-")[1]
+    torch_init, dist.init_process_group = dist.init_process_group, meet_then_init
+    trainer = make_trainer()
+    trainer.fit(AutoEncoder(), torch.utils.data.DataLoader(torch.rand(256, 784), batch_size=32))
+    print(f"rank {trainer.global_rank} trained for {trainer.global_step} steps", flush=True)
+    if dist.is_initialized():  # some releases of Lightning have closed the group by now
+        dist.barrier()
+        dist.destroy_process_group()
