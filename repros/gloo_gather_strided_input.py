@@ -33,6 +33,10 @@ except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
 
+# The ranks meet outside gloo and exit without destroying their groups, because gloo's teardown
+# can fail or deadlock for reasons of its own.
+ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
+
 
 def values_of(rank: int, variant: str) -> torch.Tensor:
     matrix = torch.arange(9.0).reshape(3, 3) + 100 * rank
@@ -44,15 +48,14 @@ def values_of(rank: int, variant: str) -> torch.Tensor:
 def run_rank(rank: int, variant: str, folder: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     gathered = [torch.zeros(3), torch.zeros(3)] if rank == 0 else None
-    dist.barrier()
+    ALL_RANKS.wait()
 
     print("repro: trigger", flush=True)
     dist.gather(values_of(rank, variant), gathered, dst=0)
-    dist.barrier()
+    ALL_RANKS.wait()
     for sender, tensor in enumerate(gathered or []):
         got, sent = tensor.tolist(), values_of(sender, variant).tolist()
         assert got == sent, f"gather delivered {got} from rank {sender}, which sent {sent}"
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":
