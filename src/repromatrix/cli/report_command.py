@@ -1,0 +1,80 @@
+"""`repromatrix report`: records become a table or a site."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from repromatrix import files, locations
+from repromatrix.catalog.catalogue import load_catalogue
+from repromatrix.errors import InputError
+from repromatrix.reports import exports
+from repromatrix.reports.markdown import render_markdown
+from repromatrix.reports.picture import render_svg
+from repromatrix.reports.table import build_table
+from repromatrix.reports.table_file import known_releases
+from repromatrix.reports.wording import one_line
+from repromatrix.results.reading import load_results
+
+RENDERERS = {
+    "md": render_markdown,
+    "csv": exports.render_csv,
+    "json": exports.render_json,
+    "junit": exports.render_junit,
+    "svg": render_svg,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--results",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="a results folder; several are merged (default: ./results, or else the packaged one)",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--format", type=str.lower, choices=[*RENDERERS, "html"], help="default: md")
+    form.add_argument(
+        "--json", action="store_const", const="json", dest="format", help="short for --format json"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="PATH",
+        help="the file to write (default: standard output), or for html the site's folder",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    form = args.format or "md"
+    out: Path | None = None if args.out == Path("-") else args.out
+    if form == "html" and out is None:
+        raise InputError("--format html writes a folder; name it, as in --out site")
+    if form != "html" and out and out.is_dir():
+        raise InputError(f"{out}: is a folder; --format {form} writes one file")
+
+    results = load_results(args.results or [locations.local_or_packaged("results")])
+    for problem in results.problems:
+        print(f"repromatrix: left out {one_line(problem)}", file=sys.stderr)
+    releases = known_releases() if form in ("md", "html") else ()
+    table = build_table(results.cells, load_catalogue(), releases)
+
+    if form == "html" and out:
+        from repromatrix.reports.site.pages import publish
+
+        publish(table, out)
+        print(f"wrote {out / 'index.html'}")
+    else:
+        _write(RENDERERS[form](table).encode(), out)
+    return 1 if results.problems else 0
+
+
+def _write(data: bytes, out: Path | None) -> None:
+    """Bytes, so that the locale has no say in them."""
+    if out is None:
+        sys.stdout.buffer.write(data)
+    elif out.is_symlink() or (out.exists() and not out.is_file()):
+        # Renaming would replace the link, device or pipe itself.
+        out.write_bytes(data)
+    else:
+        files.write_atomically(out, data)

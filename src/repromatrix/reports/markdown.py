@@ -1,0 +1,219 @@
+"""The Markdown table: ranges first, then grids narrow enough for GitHub's page."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from repromatrix.execution.verdict import FAILING
+from repromatrix.planning.build import id_order, split_id
+from repromatrix.reports import wording
+from repromatrix.reports.ranges import Line, disagreements, lines_of
+from repromatrix.reports.table import Cell, Row, Table, documented_failures, group
+from repromatrix.reports.wording import counted
+
+MAX_COLUMNS = 10
+MARKS = {
+    "reproduced": "❌",
+    "flaky": "🎲",
+    "clean": "✅",
+    "inconclusive": "❓",
+    "skipped": "\N{EN DASH}",
+    "error": "🚧",
+    "stale": "⌛",
+    "not measured": "·",
+}
+EVIDENCE_MARKS = {"native": "", "split-gpu": "ˢ", "cause": "ᶜ", "model": "ᵐ"}
+# An underscore inside a word is plain already. GitHub would turn a bare address into a link.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+
+
+def render_markdown(table: Table) -> str:
+    return "\n\n".join(_blocks(table)) + "\n"
+
+
+def escape(text: str) -> str:
+    text = _SPECIAL.sub(r"\\\g<0>", wording.one_line(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _blocks(table: Table) -> Iterator[str]:
+    yield f"<!-- {wording.GENERATED} -->"
+    yield "# Which PyTorch builds have this bug?"
+    cells = table.cells
+    if not cells:
+        yield "There are no records yet. `repromatrix run` makes them."
+        return
+    verdicts = Counter("stale" if cell.stale else cell.record.verdict for cell in cells)
+    yield (
+        f"{counted(sum(bool(row.cells) for row in table.rows), 'repro')} on "
+        f"{counted(len(table.builds), 'build')} and {counted(len(table.machines), 'machine')}: "
+        + ", ".join(f"{verdicts[state]:,} {state}" for state in MARKS if verdicts[state])
+        + ". The [legend](#legend) explains the words and marks."
+    )
+    yield from _summary(table)
+    yield from _legend()
+    for machine, own in sorted(group(cells, lambda cell: cell.record.machine).items()):
+        yield f"## Machine {escape(machine)}"
+        yield f"Hardware: {escape(wording.machine_words(own))}."
+        yield from _machine(own)
+    yield from _builds(table, cells)
+
+
+def _summary(table: Table) -> Iterator[str]:
+    yield "## Ranges"
+    yield (
+        "A range covers only the releases that were run, on the machine and the flavours named "
+        "after it. Clean on one machine does not mean fixed on another."
+    )
+    documented = [row for rows in documented_failures(table) for row in rows]
+    areas = group((r for r in table.rows if not r.about.failure), lambda row: row.about.area)
+    sections = [(f"Area: {escape(area)}", rows) for area, rows in areas.items()]
+    for heading, rows in [("Documented failures", documented), *sections]:
+        if rows:
+            yield f"### {heading}"
+            body = [[_described(row), _measured(row, table)] for row in rows]
+            yield _table(["Repro", "Measured"], body)
+
+
+def _described(row: Row) -> str:
+    name = escape(row.name)
+    if address := wording.web_address(row.about.source):
+        name = f"[{name}]({address})"
+    symptom = f" ({row.about.symptom})" if row.about.symptom else ""
+    return f"{name}<br>{escape(row.about.title)}{symptom}"
+
+
+def _measured(row: Row, table: Table) -> str:
+    parts = [_line(line) for line in lines_of(row, table.releases)]
+    if not parts:
+        return f"not measured<br><sub>{escape(wording.why_unmeasured(row.cells))}</sub>"
+    if builds := disagreements(row):
+        more = f" and {len(builds) - 3} more" if len(builds) > 3 else ""
+        parts.append(f"**Machines disagree** on {escape(', '.join(builds[:3]))}{more}")
+    return "<br>".join(parts)
+
+
+def _line(line: Line) -> str:
+    claims = []
+    for span in line.spans:
+        claim = f"{span.verdict} on {escape(span.words)}"
+        claims.append(f"**{claim}**" if span.verdict in FAILING else claim)
+    gaps = f"; {escape(line.gap_words)}" if line.gap_words else ""
+    label = "" if line.evidence == "native" else f"`{line.evidence}` evidence: "
+    where = f"{escape(line.machine)}: {escape(line.scope)}"
+    return f"{label}{', '.join(claims)}{gaps}<br><sub>{where}</sub>"
+
+
+def _legend() -> Iterator[str]:
+    yield "## Legend"
+    body = [[MARKS[state], state, meaning] for state, meaning in wording.STATES.items()]
+    body += [
+        [MARKS["reproduced"] + EVIDENCE_MARKS[evidence], f"`{evidence}` evidence", meaning]
+        for evidence, meaning in wording.EVIDENCE.items()
+        if evidence != "native"
+    ]
+    yield _table(["Mark", "Word", "Meaning"], body)
+    yield (
+        "A flaky cell shows hits of runs, and a clean one its runs if there were several. "
+        "Each cell's record is `MACHINE/BUILD/REPRO.json`, with its log beside it. "
+        "A grid leaves out the repros and builds that were skipped throughout."
+    )
+
+
+def _machine(cells: list[Cell]) -> Iterator[str]:
+    ran = [cell for cell in cells if cell.record.verdict != "skipped"]
+    families = group({cell.record.build for cell in ran}, wording.flavor_family)
+    by_repro = group(cells, lambda cell: cell.record.repro)
+    rows = {name: {cell.record.build: cell for cell in own} for name, own in by_repro.items()}
+    for family in sorted(families, key=lambda name: (-len(families[name]), name)):
+        builds = sorted(families[family], key=id_order)
+        width = math.ceil(len(builds) / math.ceil(len(builds) / MAX_COLUMNS))
+        for start in range(0, len(builds), width):
+            yield from _grid(family, builds[start : start + width], rows)
+
+    shown = {cell.record.repro for cell in ran}
+    skipped = [name for name in by_repro if name not in shown]
+    if reasons := group(skipped, lambda name: wording.why_unmeasured(by_repro[name])):
+        yield "### Skipped on every build"
+        body = [[escape(why), escape(", ".join(names))] for why, names in reasons.items()]
+        yield _table(["Reason", "Repros"], body)
+    if troubled := [c for c in ran if c.record.verdict in ("error", "inconclusive")]:
+        yield "### Errors and inconclusive cells"
+        yield _troubles(troubled)
+
+
+def _grid(family: str, builds: list[str], rows: dict[str, dict[str, Cell]]) -> Iterator[str]:
+    first, last = split_id(builds[0])[0], split_id(builds[-1])[0]
+    yield "### " + escape(f"{family} builds, {first}" + (f" to {last}" if last != first else ""))
+    body = []
+    for name, by_build in rows.items():
+        cells = [by_build.get(build) for build in builds]
+        if ran := [cell for cell in cells if cell and cell.record.verdict != "skipped"]:
+            labels = "".join(f" `{label}`" for label in wording.evidence_labels(ran))
+            body.append([escape(name) + labels, *map(_mark, cells)])
+    # The space lets a long heading wrap.
+    heads = [escape(build.removesuffix(f"+{family}").replace("+", " +")) for build in builds]
+    yield _table(["Repro", *heads], body, centred=True)
+
+
+def _mark(cell: Cell | None) -> str:
+    if cell is None:
+        return MARKS["not measured"]
+    record = cell.record
+    if record.verdict == "skipped":
+        return MARKS["skipped"]
+    mark = MARKS["stale" if cell.stale else record.verdict] + EVIDENCE_MARKS[record.evidence]
+    if cell.counts and record.verdict == "flaky":
+        return f"{mark} {record.hits}/{record.runs}"
+    if cell.counts and record.verdict == "clean" and record.runs > 1:
+        return f"{mark} 0/{record.runs}"
+    return mark
+
+
+def _troubles(cells: list[Cell]) -> str:
+    body = []
+    for (mark, reason), alike in group(cells, lambda c: (_mark(c), c.record.reason)).items():
+        # One broken build gives every repro the same reason, and one broken repro every build.
+        if len({cell.record.build for cell in alike}) == 1:
+            parts = [alike]
+        else:
+            parts = list(group(alike, lambda cell: cell.record.repro).values())
+        for part in parts:
+            repros = ", ".join(dict.fromkeys(cell.record.repro for cell in part))
+            builds = ", ".join(dict.fromkeys(cell.record.build for cell in part))
+            body.append([mark, escape(repros), escape(builds), escape(reason)])
+    return _table(["Mark", "Repros", "Builds", "Reason"], body)
+
+
+def _builds(table: Table, cells: list[Cell]) -> Iterator[str]:
+    yield "## Builds"
+    yield "The numbers count cells on all machines. Any evidence but native is under Other."
+    by_build = group(cells, lambda cell: cell.record.build)
+    body = []
+    for build in table.builds:
+        own = by_build[build]
+        found = {cell.record.software for cell in own}
+        versions = [
+            escape(", ".join(sorted({getattr(one, part, None) or "" for one in found} - {""})))
+            for part in ("python", "nccl")
+        ]
+        native = (cell for cell in own if cell.counts and cell.record.evidence == "native")
+        verdicts = Counter(cell.record.verdict for cell in native)
+        failing = sum(verdicts[verdict] for verdict in FAILING)
+        numbers = [failing, verdicts["clean"], len(own) - failing - verdicts["clean"]]
+        body.append([escape(build), *versions, *map(str, numbers)])
+    heads = ["Build", "Python", "NCCL", "Reproduced or flaky", "Clean", "Other"]
+    yield _table(heads, body, centred=True)
+
+
+def _table(heads: Sequence[str], body: list[list[str]], *, centred: bool = False) -> str:
+    """Columns are not padded: the widths would depend on whether wcwidth is installed."""
+    import pandas
+    import tabulate
+
+    row = tabulate.DataRow("| ", " | ", " |")
+    rule = "|---|" + (":-:|" if centred else "---|") * (len(heads) - 1)
+    layout = tabulate.TableFormat(None, lambda _w, _a: rule, None, None, row, row, 0, None)
+    frame = pandas.DataFrame(body, columns=list(heads), dtype=object)
+    return frame.to_markdown(index=False, tablefmt=layout, stralign=None, disable_numparse=True)

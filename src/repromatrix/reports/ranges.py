@@ -1,0 +1,168 @@
+"""Ranges of releases in words, claiming only what was run.
+
+A line of ranges never crosses machines, kinds of evidence or versions of a script. It crosses
+flavours only where they nowhere disagree, and then it names them.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby, pairwise
+
+from packaging.version import Version
+
+from repromatrix.catalog.repro import Evidence
+from repromatrix.execution.verdict import FAILING, Verdict
+from repromatrix.planning.build import id_order, split_id
+from repromatrix.reports.table import Cell, Row, group
+from repromatrix.reports.wording import counted
+
+MAX_NAMED_GAPS = 3
+
+
+@dataclass(frozen=True)
+class Span:
+    """Neighbouring measured releases with one verdict."""
+
+    verdict: Verdict
+    words: str
+    """Such as `2.6.0 to 2.13.0`."""
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Line:
+    machine: str
+    evidence: Evidence
+    scope: str
+    """Such as `conda`, or `conda, with cu121 and cu130`."""
+    spans: list[Span]
+    between: list[list[str]]
+    """The releases that were not measured, in each gap between two spans that has any."""
+    within: list[str]
+    """The releases that were not measured, inside the spans."""
+
+    @property
+    def words(self) -> str:
+        """Such as `reproduced on 2.6.0 to 2.13.0, clean on 2.14.1; 2.14.0 not measured`."""
+        claims = ", ".join(f"{span.verdict} on {span.words}" for span in self.spans)
+        return f"{claims}; {self.gap_words}" if self.gap_words else claims
+
+    @property
+    def gaps(self) -> list[str]:
+        return sorted([*self.within, *(r for gap in self.between for r in gap)], key=_order)
+
+    @property
+    def gap_words(self) -> str:
+        """The gaps in which a change hides are always named; many others are only counted."""
+        names = self.gaps
+        if len(names) > MAX_NAMED_GAPS:
+            names = [gap[0] if len(gap) == 1 else f"{gap[0]} to {gap[-1]}" for gap in self.between]
+            if self.within:
+                inside = "this range" if len(self.spans) == 1 else "these ranges"
+                names.append(f"{counted(len(self.within), 'release')} within {inside}")
+        return f"{_listed(names)} not measured" if names else ""
+
+
+def lines_of(row: Row, releases: frozenset[str]) -> list[Line]:
+    lines = []
+    for cells in group(row.cells, lambda cell: cell.record.machine).values():
+        known = _in_order(releases | {_release(cell) for cell in cells})
+        counting = [cell for cell in cells if cell.counts]
+        several_scripts = len({cell.record.script_sha256 for cell in counting}) > 1
+        for alike in group(counting, _conditions).values():
+            script = f"; script {alike[0].record.script_sha256[:8]}" if several_scripts else ""
+            lines += [_line(part, known, script) for part in _agreeing(alike)]
+    return lines
+
+
+def _conditions(cell: Cell) -> tuple[str, str, str]:
+    """A build with another NCCL is not the release as it was shipped, so it stands apart."""
+    record = cell.record
+    return record.evidence, record.script_sha256, record.build.partition(".nccl")[2]
+
+
+def _agreeing(cells: list[Cell]) -> list[list[Cell]]:
+    verdicts = {(_release(cell), cell.record.verdict) for cell in cells}
+    if len(verdicts) == len({release for release, _ in verdicts}):
+        return [cells]
+    return list(group(cells, _flavor).values())
+
+
+def _line(cells: list[Cell], known: list[str], script: str) -> Line:
+    flavors = Counter(map(_flavor, cells))
+    # The flavour of most cells goes without saying in a range. Any other is spelt out.
+    main = next((flavor for flavor, n in flavors.items() if 3 * n >= 2 * len(cells)), None)
+    others = sorted((f for f in flavors if f != main), key=lambda flavor: _order(f"0+{flavor}"))
+    scope = ", with ".join(filter(None, [main, _listed(others)])) or "no flavour"
+    in_main = {_release(cell) for cell in cells if _flavor(cell) == main}
+
+    def name(cell: Cell) -> str:
+        return _release(cell) if _release(cell) in in_main else cell.record.build
+
+    spans = []
+    for verdict, members in groupby(cells, lambda cell: cell.record.verdict):
+        own = list(members)
+        number = len(set(map(_release, own)))
+        joint = " and " if number == 2 else " to "
+        words = name(own[0]) if number == 1 else name(own[0]) + joint + name(own[-1])
+        spans.append(Span(verdict, words, own))
+
+    measured = set(map(_release, cells))
+
+    def missing(first: Cell, last: Cell) -> list[str]:
+        start = bisect_right(known, _order(_release(first)), key=_order)
+        stop = bisect_left(known, _order(_release(last)), key=_order)
+        return [release for release in known[start:stop] if release not in measured]
+
+    between = [missing(before.cells[-1], after.cells[0]) for before, after in pairwise(spans)]
+    return Line(
+        machine=cells[0].record.machine,
+        evidence=cells[0].record.evidence,
+        scope=scope + script,
+        spans=spans,
+        between=[gap for gap in between if gap],
+        within=[release for span in spans for release in missing(span.cells[0], span.cells[-1])],
+    )
+
+
+def changes(lines: Iterable[Line]) -> dict[tuple[str, str], str]:
+    """By machine and build: where a line turns from clean to failing or back, the build before."""
+    found = {}
+    for line in lines:
+        telling = [span for span in line.spans if span.verdict != "inconclusive"]
+        for before, after in pairwise(telling):
+            if (before.verdict in FAILING) != (after.verdict in FAILING):
+                found[line.machine, after.cells[0].record.build] = before.cells[-1].record.build
+    return found
+
+
+def disagreements(row: Row) -> list[str]:
+    """The builds that failed on one machine and were clean on another."""
+    counting = [cell.record for cell in row.cells if cell.counts]
+    failing = {record.build for record in counting if record.verdict in FAILING}
+    return sorted(failing & {r.build for r in counting if r.verdict == "clean"}, key=_order)
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _release(cell: Cell) -> str:
+    return split_id(cell.record.build)[0]
+
+
+def _flavor(cell: Cell) -> str:
+    return split_id(cell.record.build)[1]
+
+
+@cache
+def _order(build: str) -> tuple[Version, tuple[str, ...], str]:
+    return id_order(build)
+
+
+@cache
+def _in_order(releases: frozenset[str]) -> list[str]:
+    return sorted(releases, key=_order)

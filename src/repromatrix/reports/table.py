@@ -1,0 +1,109 @@
+"""Records joined with the catalogue and put in order: what every report is drawn from."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from repromatrix.catalog.catalogue import Catalogue
+from repromatrix.catalog.repro import Repro
+from repromatrix.execution.verdict import MEASURED
+from repromatrix.planning.build import id_order
+from repromatrix.reports.staleness import is_stale
+from repromatrix.results.reading import Stored
+from repromatrix.results.record import About, Record
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    record: Record
+    folder: Path
+    stale: bool
+
+    @property
+    def counts(self) -> bool:
+        """Whether a claim may rest on it: it was run, and with today's script."""
+        return not self.stale and self.record.verdict in MEASURED
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    about: About
+    repro: Repro | None
+    """None if only the records know of it."""
+    cells: list[Cell]
+    """By machine, then by build."""
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    """By area, then by name."""
+    builds: list[str]
+    """In the order of their versions."""
+    machines: list[str]
+    releases: frozenset[str]
+    """The torch releases that exist, measured or not."""
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for row in self.rows for cell in row.cells]
+
+
+def build_table(
+    stored: Iterable[Stored], catalogue: Catalogue, releases: Iterable[str] = ()
+) -> Table:
+    """The order depends on the records alone, never on where or in which order they were found."""
+    cells = [Cell(one.record, one.folder, is_stale(one.record, catalogue)) for one in stored]
+    builds = sorted({cell.record.build for cell in cells}, key=id_order)
+    place = {build: number for number, build in enumerate(builds)}
+    rows = {}
+    for name, own in group(cells, lambda cell: cell.record.repro).items():
+        own.sort(key=lambda cell: (cell.record.machine, place[cell.record.build]))
+        repro = catalogue.repros.get(name)
+        latest = max(own, key=lambda cell: cell.record.date).record
+        rows[name] = Row(name, _about(repro) if repro else latest.about, repro, own)
+    # A documented failure is shown whole, so that its cause is never taken for the failure itself.
+    shown = {row.about.failure for row in rows.values() if row.about.failure}
+    for name, repro in catalogue.repros.items():
+        if name not in rows and repro.header.failure in shown:
+            rows[name] = Row(name, _about(repro), repro, [])
+    return Table(
+        rows=sorted(rows.values(), key=lambda row: (row.about.area, row.name)),
+        builds=builds,
+        machines=sorted({cell.record.machine for cell in cells}),
+        releases=frozenset(releases),
+    )
+
+
+def _about(repro: Repro) -> About:
+    header = repro.header
+    return About(
+        title=header.title,
+        source=header.source,
+        symptom=header.symptom,
+        area=header.area,
+        failure=header.failure,
+    )
+
+
+def documented_failures(table: Table) -> list[list[Row]]:
+    """The repros of each documented failure, its main repro first."""
+    groups = group((r for r in table.rows if r.about.failure), lambda row: row.about.failure or "")
+    return [
+        sorted(rows, key=lambda row: (row.name != failure, row.name))
+        for failure, rows in sorted(groups.items())
+    ]
+
+
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Groups in the order of their first members."""
+    groups: dict[Key, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
