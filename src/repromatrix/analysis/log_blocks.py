@@ -1,0 +1,69 @@
+"""A job's log, of any size and encoding, as overlapping blocks of plain bytes."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import BinaryIO
+
+from repromatrix.errors import InputError
+
+READ_BYTES = 1 << 20
+MARGIN = 2048
+
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\([AB0]|\][^\a\x1b\n]{0,900}(?:\a|\x1b\\))")
+# As notebooks and JSON container logs write a colour.
+_SPELT_ESCAPE = re.compile(rb"\\u001[bB]\[[0-9;]{0,40}[mK]")
+_UNPACKERS = {
+    b"\x1f\x8b\x08": "zcat",
+    b"\xfd7zXZ\x00": "xzcat",
+    b"\x28\xb5\x2f\xfd": "zstdcat",
+    b"BZh91AY": "bzcat",
+    b"PK\x03\x04": "unzip -p",
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """`text[start:stop]` is this block's own part; MARGIN bytes of its neighbours lie round it."""
+
+    text: bytes
+    start: int
+    stop: int
+    first_line: int
+    """The number of the line in which `text` begins, as `grep -n` counts."""
+
+
+def read_blocks(stream: BinaryIO) -> Iterator[Block]:
+    """The log without colour codes and NUL bytes. The own parts cover it exactly once."""
+    text, start, line = b"", 0, 1
+    for piece in _pieces(stream):
+        # An escape that the last read cut in two lies in the margin, and is whole now.
+        text = text[:start] + _without_escapes(text[start:] + piece)
+        stop = len(text) - MARGIN
+        if stop > max(start, MARGIN):
+            yield Block(text, start, stop, line)
+            line += text.count(b"\n", 0, stop - MARGIN)
+            text, start = text[stop - MARGIN :], MARGIN
+    yield Block(text, start, len(text), line)
+
+
+def _without_escapes(text: bytes) -> bytes:
+    if b"\x1b" in text:
+        text = _ESCAPE.sub(b"", text)
+    return _SPELT_ESCAPE.sub(b"", text) if b"\\" in text else text
+
+
+def _pieces(stream: BinaryIO) -> Iterator[bytes]:
+    head = stream.read(8)
+    for magic, program in _UNPACKERS.items():
+        if head.startswith(magic):
+            raise InputError(f"the log is compressed; run: {program} LOG | repromatrix explain -")
+    pieces: Iterator[bytes] = chain([head], iter(partial(stream.read, READ_BYTES), b""))
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        pieces = (text.encode() for text in codecs.iterdecode(pieces, "utf-16", "replace"))
+    # Without its NULs, ASCII in UTF-16 is ASCII: that serves logs with no byte-order mark,
+    # and those in which one program appended UTF-16 to another's UTF-8.
+    return (piece.replace(b"\0", b"") for piece in pieces)

@@ -1,0 +1,55 @@
+"""`repromatrix explain`: is my error known?"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from repromatrix import locations
+from repromatrix.analysis.explain import Reading, rank, read_log
+from repromatrix.analysis.explain_output import as_json, as_text
+from repromatrix.analysis.known_results import load_known
+from repromatrix.analysis.screen_text import left_out
+from repromatrix.catalog.catalogue import Catalogue, load_catalogue
+from repromatrix.errors import InputError
+from repromatrix.reports.wording import one_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="the job's log, or - for standard input")
+    parser.add_argument("--json", action="store_true", help="print the candidates as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    catalogue = load_catalogue()
+    reading = _read(args.log, catalogue)
+    # Both, so that a first local run does not hide what is published.
+    folders = [locations.packaged("results"), Path("results")]
+    known = load_known(filter(Path.is_dir, folders), catalogue)
+    cut_short = [f"not tried on every very long line: {one_line(p)}" for p in reading.given_up]
+    for warning in [*left_out(catalogue, known), *cut_short]:
+        print(f"repromatrix: {warning}", file=sys.stderr)
+    if not catalogue.repros:
+        folder = locations.local_or_packaged("repros").absolute()
+        raise InputError(f"{folder}: no repro to match against; run this from another folder")
+    candidates = rank(reading, catalogue, known.current)
+    if args.json:
+        print(json.dumps([as_json(candidate, reading.facts) for candidate in candidates], indent=2))
+    else:
+        print(*as_text(candidates, reading.facts), sep="\n")
+    return 0
+
+
+def _read(log: str, catalogue: Catalogue) -> Reading:
+    if log == "-":
+        if sys.stdin is None:
+            raise InputError("standard input is closed; name the log's file")
+        if sys.stdin.isatty():
+            print("repromatrix: paste the log, then press Ctrl-D", file=sys.stderr)
+        return read_log(sys.stdin.buffer, catalogue)
+    try:
+        with Path(log).open("rb") as stream:
+            return read_log(stream, catalogue)
+    except OSError as error:
+        remedy = "name a log file, or pipe the text to: repromatrix explain -"
+        raise InputError(f"{one_line(log)[:200]}: {error.strerror}; {remedy}") from error
