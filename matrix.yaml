@@ -111,7 +111,7 @@ releases:
     torchvision: 0.14.0
     pypi: cu117
     flavors: [cpu, cu116, cu117, rocm5.1.1, rocm5.2,
-              conda: {pins: [numpy<2]}]
+              conda: {torchvision: 0.14.1, pins: [numpy<2]}]
   1.13.1:
     date: 2022-12-15
     python: 3.10
@@ -125,7 +125,7 @@ releases:
     torchvision: 0.15.1
     pypi: cu117
     flavors: [cpu, cu117, cu118, rocm5.3, rocm5.4.2,
-              conda: {build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
+              conda: {torchvision: 0.15.2, build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
   2.0.1:
     date: 2023-05-08
     python: 3.11
@@ -138,7 +138,7 @@ releases:
     torchvision: 0.16.0
     pypi: cu121
     flavors: [cpu, cu118, cu121, rocm5.5, rocm5.6,
-              conda: {build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
+              conda: {torchvision: 0.16.1, build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
   2.1.1:
     date: 2023-11-15
     python: 3.11
@@ -151,7 +151,7 @@ releases:
     torchvision: 0.16.2
     pypi: cu121
     flavors: [cpu, cu118, cu121, rocm5.5, rocm5.6,
-              conda: {build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
+              conda: {torchvision: 0.16.1, build: cpu_generic*, pins: [numpy<2, setuptools<70]}]
   2.2.0:
     date: 2024-01-30
     python: 3.11
@@ -231,7 +231,7 @@ releases:
     torchvision: 0.22.1
     pypi: cu126
     flavors: [cpu, cu118, cu126, cu128, rocm6.2.4, rocm6.3,
-              conda: {build: cpu_generic*}]
+              conda: {torchvision: 0.22.0, build: cpu_generic*}]
   2.8.0:
     date: 2025-08-06
     python: 3.11

@@ -4,10 +4,12 @@ import datetime
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from repromatrix import files, locations
 from repromatrix.catalog.repro import NAME_PATTERN
@@ -25,14 +27,15 @@ from repromatrix.planning.yaml_tree import LineError, Node, parse_tree
 
 FORMAT = 1
 MAX_BUILDS = 2000
+MAX_PROFILES = 100
 MAX_PROFILE_ENTRIES = 2000
 DEFAULT_PYTHON = "3.11"
 INDEX_VARIABLE = "REPROMATRIX_TORCH_INDEX"
 _FLAVOR = re.compile(r"cpu|conda|cu[0-9]{2,3}|rocm[0-9]{1,3}(\.[0-9]{1,3}){1,2}")
 _SETTINGS: dict[Source, tuple[str, ...]] = {
-    "pypi": ("python", "pins"),
-    "index": ("python", "pins", "index"),
-    "conda": ("python", "pins", "build"),
+    "pypi": ("python", "torchvision", "pins"),
+    "index": ("python", "torchvision", "pins", "index"),
+    "conda": ("python", "torchvision", "pins", "build"),
 }
 
 
@@ -124,9 +127,6 @@ def _builds(releases: Node, base_index: Callable[[], str]) -> list[Build]:
 def _release_builds(torch: str, node: Node, base_index: Callable[[], str]) -> Iterator[Build]:
     release = node.fields(torch, ("date", "python", "torchvision", "pypi", "flavors"))
     date = _date(release["date"]) if "date" in release else None
-    python = _python(release["python"]) if "python" in release else DEFAULT_PYTHON
-    vision = release.get("torchvision")
-    torchvision = _version(vision.text("'torchvision'"), vision.line) if vision else None
     flavors = _flavors(release["flavors"]) if "flavors" in release else {}
     pypi = None
     if named := release.get("pypi"):
@@ -137,6 +137,7 @@ def _release_builds(torch: str, node: Node, base_index: Callable[[], str]) -> It
     for flavor, written in flavors.items():
         source: Source = "conda" if flavor == "conda" else "pypi" if flavor == pypi else "index"
         own = written.fields(f"{torch}+{flavor}", _SETTINGS[source])
+        python, vision = (own.get(key) or release.get(key) for key in ("python", "torchvision"))
         index = None
         if source == "index":
             index = _index(own["index"]) if "index" in own else f"{base_index()}/{flavor}"
@@ -144,9 +145,9 @@ def _release_builds(torch: str, node: Node, base_index: Callable[[], str]) -> It
             torch=torch,
             flavor=flavor,
             source=source,
-            python=_python(own["python"]) if "python" in own else python,
+            python=_python(python) if python else DEFAULT_PYTHON,
             date=date,
-            torchvision=torchvision,
+            torchvision=_version(vision.text("'torchvision'"), vision.line) if vision else None,
             index=index,
             conda_build=own["build"].text("'build'").lower() if "build" in own else "cpu*",
             pins=tuple(map(_pin, own["pins"].items())) if "pins" in own else (),
@@ -203,14 +204,20 @@ def _date(node: Node) -> str:
 
 def _pin(node: Node) -> str:
     text = node.text("a pin")
-    if not re.fullmatch(r"[A-Za-z][\w.-]*(\[[\w, .-]+\])?( *[<>=!~][\w<>=!~.*+, ]+)?", text):
-        example = "such as numpy<2, in quotes if it has a comma"
-        raise LineError(node.line, f"{text!r} is not a requirement, {example}")
-    return text
+    spelling = "".join(text.lower().split())
+    found = re.fullmatch(r"([a-z0-9][\w.-]*(?:\[[\w,.-]+\])?)([<>=!~].*)?", spelling)
+    with suppress(InvalidSpecifier):
+        # Without its spaces, conda's "numpy 1.26" would pass for the name of a package.
+        if found and (found[2] or " " not in text):
+            return f"{found[1]}{SpecifierSet(found[2] or '')}"
+    example = "such as numpy<2, in quotes if it has a comma or brackets"
+    raise LineError(node.line, f"{text[:60]!r} is not a requirement, {example}")
 
 
 def _profiles(listed: Node, builds: list[Build]) -> dict[str, tuple[Build, ...]]:
     entries = listed.entries("'profiles'")
+    if len(entries) > MAX_PROFILES:
+        raise LineError(listed.line, f"more than the limit of {MAX_PROFILES} profiles")
     if sum(len(entry.node.items()) for entry in entries.values()) > MAX_PROFILE_ENTRIES:
         problem = f"the profiles have more than the limit of {MAX_PROFILE_ENTRIES} entries"
         raise LineError(listed.line, problem)

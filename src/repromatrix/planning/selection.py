@@ -33,9 +33,10 @@ def builds_of_profile(matrix: Matrix, name: str, machine: Machine) -> list[Build
         return list(matrix.profiles[key])
     if key != "default":
         raise InputError(f"unknown profile {name!r}; {suggest(key, ['default', *matrix.profiles])}")
-    if "reported" in matrix.profiles and (suitable := _handful_for_cards(matrix, machine)):
-        return suitable
-    return list(matrix.profiles.get("cpu") or matrix.builds.values())
+    if "cpu" not in matrix.profiles:
+        # A team's short file lists just what it wants run.
+        return list(matrix.builds.values())
+    return _handful_for_cards(matrix, machine) or list(matrix.profiles["cpu"])
 
 
 def builds_between(matrix: Matrix, first: str, last: str, flavor: str | None) -> list[Build]:
@@ -73,7 +74,7 @@ def _handful_for_cards(matrix: Matrix, machine: Machine) -> list[Build]:
     def suits(build: Build) -> bool:
         return build.vendor == cards[0].vendor and not hardware_mismatch(build, machine)
 
-    chosen = list(filter(suits, matrix.profiles["reported"]))
+    chosen = list(filter(suits, matrix.profiles.get("reported", ())))
     # Within a release PyPI's flavour comes first, then the newest toolkit.
     others = sorted(
         filter(suits, matrix.builds.values()),

@@ -14,6 +14,7 @@ from repromatrix.errors import suggest
 
 MAX_NESTING = 32
 MAX_VALUES = 50_000
+_TOO_DEEP = f"nests deeper than the limit of {MAX_NESTING}"
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -88,7 +89,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> LineError:
     lines = text.split("\n")
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     message = f"not valid YAML: {error.problem}"
-    if "\t" in lines[line - 1]:
+    if "nesting depth" in message:
+        # The parser reads ahead, and can meet its own limit before we meet ours.
+        message = _TOO_DEEP
+    elif "\t" in lines[line - 1]:
         message += "; indent with spaces, not tabs"
     elif "alias" in (error.context or ""):
         message += "; put a pattern that begins with * in quotes"
@@ -108,7 +112,7 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: in
         node = Node(line, None if is_null else event.value.strip())
     else:
         if depth > MAX_NESTING:
-            raise LineError(line, f"nests deeper than the limit of {MAX_NESTING}")
+            raise LineError(line, _TOO_DEEP)
         children, size = [], 1
         while not isinstance(inner := next(events), yaml.CollectionEndEvent):
             children.append(_node(inner, events, anchors, depth + 1))
