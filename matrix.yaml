@@ -111,7 +111,7 @@ releases:
     torchvision: 0.14.0
     pypi: cu117
     flavors: [cpu, cu116, cu117, rocm5.1.1, rocm5.2,
-              conda: {torchvision: 0.14.1, pins: [numpy<2]}]
+              conda: {pins: [numpy<2]}]
   1.13.1:
     date: 2022-12-15
     python: 3.10

@@ -68,6 +68,7 @@ def test_each_flavor_gets_its_source_and_settings(load):
     [
         codecs.BOM_UTF8 + CLEAN.encode(),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "  \n\n"),
         re.sub(r"https://[^\s\"]+|.", lambda m: m[0] if m[0][1:] else m[0].upper(), CLEAN),
@@ -78,7 +79,7 @@ def test_each_flavor_gets_its_source_and_settings(load):
         CLEAN.replace("pypi: cu128", "pypi: &own cu128").replace("cpu, cu128", "cpu, *own"),
         CLEAN.replace("format: 1\n", "---\n") + "---\n",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_files_as_people_write_them_read_as_the_clean_one(load, written):
     assert load(written) == load(CLEAN)

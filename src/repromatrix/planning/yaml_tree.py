@@ -68,6 +68,8 @@ class Entry:
 
 def parse_tree(text: str) -> Node:
     """Keys come back in lower case, and keys and values without surrounding spaces."""
+    # Text copied from a web page brings no-break spaces, which YAML takes for letters.
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     root = Node(1, None)
     try:
