@@ -18,11 +18,11 @@
 #
 # [[tool.repro.packages]]
 # torch = "<1.9"
-# install = ["pytorch-lightning==1.0.4", "numpy<1.24", "protobuf<3.21"]
+# install = ["pytorch-lightning==1.0.4", "numpy<1.24", "protobuf<3.21", "six"]
 #
 # [[tool.repro.packages]]
 # torch = ">=1.9,<1.11"
-# install = ["setuptools<59.6"]  # torch.utils.tensorboard, which Lightning imports, needs its distutils
+# install = ["numpy<1.24", "setuptools<59.6"]  # for TensorBoard, which Lightning imports
 #
 # [[tool.repro.packages]]
 # torch = ">=1.11,<2.4"
@@ -44,9 +44,11 @@ Cure: use a torch whose init_process_group runs no collective, or gloo. Setting 
 tests the guess, and is not confirmed.
 """
 
+import atexit
 import os
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
 try:
@@ -74,7 +76,6 @@ class AutoEncoder(pl.LightningModule):
 
 def meet_then_init(backend: str, rank: int, world_size: int, **options: Any) -> None:
     """Precede Lightning's own call: the one way to pick store and backend in all its releases."""
-    store = dist.FileStore(os.environ["REPRO_STORE"], world_size)
     store.set(f"ready {rank}", "yes")
     store.get(f"ready {1 - rank}")
     backend = "gloo" if variant == "gloo" else backend
@@ -106,8 +107,10 @@ if __name__ == "__main__":  # Lightning runs this file again as rank 1, in our e
     if len(gpus) < 2:
         print(f"needs 2 GPUs, found {len(gpus)}")
         sys.exit(77)
-    if "REPRO_STORE" not in os.environ:  # the last rank to leave deletes the file
+    if "REPRO_STORE" not in os.environ:
         os.environ["REPRO_STORE"] = tempfile.mkstemp(prefix="store-")[1]
+        atexit.register(Path(os.environ["REPRO_STORE"]).unlink, missing_ok=True)
+    store = dist.FileStore(os.environ["REPRO_STORE"], 2)
     torch_init, dist.init_process_group = dist.init_process_group, meet_then_init
     trainer = make_trainer()
     trainer.fit(AutoEncoder(), torch.utils.data.DataLoader(torch.rand(256, 784), batch_size=32))
@@ -115,3 +118,6 @@ if __name__ == "__main__":  # Lightning runs this file again as rank 1, in our e
     if dist.is_initialized():  # some releases of Lightning have closed the group by now
         dist.barrier()
         dist.destroy_process_group()
+    store.set(f"done {trainer.global_rank}", "yes")
+    if trainer.global_rank == 0:  # it deletes the store's file, and Lightning does not wait
+        store.get("done 1")
