@@ -7,7 +7,7 @@
 # source = "https://github.com/pytorch/pytorch/issues/143580"
 # area = "distributed"
 # symptom = "exception"
-# signature = 'RuntimeError: expect_autograd_hooks_ INTERNAL ASSERT FAILED'
+# signature = 'RuntimeError: expect_autograd_hooks_ ?INTERNAL ASSERT FAILED'
 # torch = ">=1.11"
 # preload = ["torch._dynamo"]
 #
@@ -16,7 +16,7 @@
 # sync-first = { role = "workaround", summary = "do without no_sync() for the whole first step" }
 #
 # [tool.repro.explain]
-# specific = ['expect_autograd_hooks_ INTERNAL ASSERT FAILED']
+# specific = ['expect_autograd_hooks_ ?INTERNAL ASSERT FAILED']
 # generic = ['run_backward.* returned NULL without setting an (error|exception)']
 # context = ['static_graph', 'no_sync', 'accumulat']
 # ///
@@ -50,7 +50,7 @@ ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
 
 
 def train(model: DistributedDataParallel, batch: torch.Tensor, variant: str) -> None:
-    for step in range(3):
+    for step in range(3):  # the first step alone can pass
         model.zero_grad()
         sync = variant == "sync-first" and step == 0
         with contextlib.nullcontext() if sync else model.no_sync():
