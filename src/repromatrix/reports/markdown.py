@@ -44,7 +44,7 @@ def _blocks(table: Table) -> Iterator[str]:
     if not cells:
         yield "There are no records yet. `repromatrix run` makes them."
         return
-    verdicts = Counter("stale" if cell.stale else cell.record.verdict for cell in cells)
+    verdicts = Counter(cell.state for cell in cells)
     yield (
         f"{counted(sum(bool(row.cells) for row in table.rows), 'repro')} on "
         f"{counted(len(table.builds), 'build')} and {counted(len(table.machines), 'machine')}: "
@@ -87,7 +87,8 @@ def _described(row: Row) -> str:
 def _measured(row: Row, table: Table) -> str:
     parts = [_line(line) for line in lines_of(row, table.releases)]
     if not parts:
-        return f"not measured<br><sub>{escape(wording.why_unmeasured(row.cells))}</sub>"
+        reasons = wording.why_unmeasured_by_machine(row.cells)
+        return "not measured" + "".join(f"<br><sub>{escape(why)}</sub>" for why in reasons)
     if builds := disagreements(row):
         more = f" and {len(builds) - 3} more" if len(builds) > 3 else ""
         parts.append(f"**Machines disagree** on {escape(', '.join(builds[:3]))}{more}")
@@ -122,7 +123,7 @@ def _legend() -> Iterator[str]:
 
 
 def _machine(cells: list[Cell]) -> Iterator[str]:
-    ran = [cell for cell in cells if cell.record.verdict != "skipped"]
+    ran = [cell for cell in cells if cell.ran]
     families = group({cell.record.build for cell in ran}, wording.flavor_family)
     by_repro = group(cells, lambda cell: cell.record.repro)
     rows = {name: {cell.record.build: cell for cell in own} for name, own in by_repro.items()}
@@ -149,7 +150,7 @@ def _grid(family: str, builds: list[str], rows: dict[str, dict[str, Cell]]) -> I
     body = []
     for name, by_build in rows.items():
         cells = [by_build.get(build) for build in builds]
-        if ran := [cell for cell in cells if cell and cell.record.verdict != "skipped"]:
+        if ran := [cell for cell in cells if cell and cell.ran]:
             labels = "".join(f" `{label}`" for label in wording.evidence_labels(ran))
             body.append([escape(name) + labels, *map(_mark, cells)])
     # The space lets a long heading wrap.
@@ -161,9 +162,9 @@ def _mark(cell: Cell | None) -> str:
     if cell is None:
         return MARKS["not measured"]
     record = cell.record
-    if record.verdict == "skipped":
+    if not cell.ran:
         return MARKS["skipped"]
-    mark = MARKS["stale" if cell.stale else record.verdict] + EVIDENCE_MARKS[record.evidence]
+    mark = MARKS[cell.state] + EVIDENCE_MARKS[record.evidence]
     if cell.counts and record.verdict == "flaky":
         return f"{mark} {record.hits}/{record.runs}"
     if cell.counts and record.verdict == "clean" and record.runs > 1:

@@ -5,7 +5,7 @@ from html import escape
 
 from repromatrix.planning.build import id_order, split_id
 from repromatrix.reports import wording
-from repromatrix.reports.table import Cell, Row, Table, group
+from repromatrix.reports.table import Row, Table, group
 
 MAX_ROWS, MAX_COLUMNS = 100, 80
 STEP = 17
@@ -42,9 +42,9 @@ _SHAPES = {
 
 
 def render_svg(table: Table) -> str:
-    every_row = [row for row in table.rows if any(map(_ran, row.cells))]
+    every_row = [row for row in table.rows if any(cell.ran for cell in row.cells)]
     rows = every_row[:MAX_ROWS]
-    places = {(c.record.machine, c.record.build) for r in rows for c in r.cells if _ran(c)}
+    places = {(c.record.machine, c.record.build) for r in rows for c in r.cells if c.ran}
     # If some must go, the old builds are missed least.
     newest = sorted(places, key=lambda place: (id_order(place[1]), place[0]))[-MAX_COLUMNS:]
     machines = group(sorted(newest, key=lambda place: place[0]), lambda place: place[0])
@@ -74,10 +74,6 @@ def render_svg(table: Table) -> str:
         notes.append(f"Only {len(rows)} of {len(every_row)} repros and {len(newest)} columns fit.")
     parts += _legend(y + 16, notes)
     return _document(width, y + 16 + STEP * (1 + len(notes)) + MARGIN, parts)
-
-
-def _ran(cell: Cell) -> bool:
-    return cell.record.verdict != "skipped"
 
 
 def _used(rows: list[Row]) -> list[str]:
@@ -113,10 +109,9 @@ def _row(row: Row, y: int, columns: dict[tuple[str, str], int]) -> Iterator[str]
         record = cell.record
         if (x := columns.get((record.machine, record.build))) is None:
             continue
-        state = "stale" if cell.stale and _ran(cell) else record.verdict
-        yield _mark(x, y, state)
-        if _ran(cell) and (label := wording.evidence_label(record)):
-            ink = _PAINT[_SHAPES[state][0]][1]
+        yield _mark(x, y, cell.state)
+        if cell.ran and (label := wording.evidence_label(record)):
+            ink = _PAINT[_SHAPES[cell.state][0]][1]
             place = f'x="{x + 11}" y="{y + 16}"'
             yield f'<text {place} class="tiny" style="fill:{ink}">{label[0]}</text>'
 

@@ -55,15 +55,20 @@ class Line:
         return sorted([*self.within, *(r for gap in self.between for r in gap)], key=_order)
 
     @property
+    def names_every_gap(self) -> bool:
+        return len(self.gaps) <= MAX_NAMED_GAPS
+
+    @property
     def gap_words(self) -> str:
         """The gaps in which a change hides are always named; many others are only counted."""
-        names = self.gaps
-        if len(names) > MAX_NAMED_GAPS:
-            names = [gap[0] if len(gap) == 1 else f"{gap[0]} to {gap[-1]}" for gap in self.between]
-            if self.within:
-                inside = "this range" if len(self.spans) == 1 else "these ranges"
-                names.append(f"{counted(len(self.within), 'release')} within {inside}")
-        return f"{_listed(names)} not measured" if names else ""
+        if self.names_every_gap:
+            return f"{_listed(self.gaps)} not measured" if self.gaps else ""
+        named = [gap[0] if len(gap) == 1 else f"{gap[0]} to {gap[-1]}" for gap in self.between]
+        ranges = "this range" if len(self.spans) == 1 else "these ranges"
+        others = f"{counted(len(self.within), 'release')} within {ranges}"
+        if named and self.within:
+            return f"{_listed(named)} not measured, nor {others}"
+        return f"{_listed(named) or others} not measured"
 
 
 def lines_of(row: Row, releases: frozenset[str]) -> list[Line]:
@@ -97,7 +102,7 @@ def _line(cells: list[Cell], known: list[str], script: str) -> Line:
     main = next((flavor for flavor, n in flavors.items() if 3 * n >= 2 * len(cells)), None)
     others = sorted((f for f in flavors if f != main), key=lambda flavor: _order(f"0+{flavor}"))
     scope = ", with ".join(filter(None, [main, _listed(others)])) or "no flavour"
-    in_main = {_release(cell) for cell in cells if _flavor(cell) == main}
+    in_main = {_release(cell) for cell in cells if _flavor(cell) == main and len(cells) > 1}
 
     def name(cell: Cell) -> str:
         return _release(cell) if _release(cell) in in_main else cell.record.build

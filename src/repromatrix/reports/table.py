@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from repromatrix.catalog.catalogue import Catalogue
 from repromatrix.catalog.repro import Repro
-from repromatrix.execution.verdict import MEASURED
+from repromatrix.execution.verdict import FAILING, MEASURED
 from repromatrix.planning.build import id_order
 from repromatrix.reports.staleness import is_stale
 from repromatrix.results.reading import Stored
@@ -23,6 +23,16 @@ class Cell:
     record: Record
     folder: Path
     stale: bool
+
+    @property
+    def ran(self) -> bool:
+        """Whether a run was at least attempted."""
+        return self.record.verdict != "skipped"
+
+    @property
+    def state(self) -> str:
+        """The verdict, or `stale` in place of one that came from another version of the script."""
+        return "stale" if self.stale and self.ran else self.record.verdict
 
     @property
     def counts(self) -> bool:
@@ -93,12 +103,17 @@ def _about(repro: Repro) -> About:
 
 
 def documented_failures(table: Table) -> list[list[Row]]:
-    """The repros of each documented failure, its main repro first."""
+    """The repros of each documented failure, its main repro first. Those seen here lead."""
     groups = group((r for r in table.rows if r.about.failure), lambda row: row.about.failure or "")
-    return [
+    failures = [
         sorted(rows, key=lambda row: (row.name != failure, row.name))
         for failure, rows in sorted(groups.items())
     ]
+    return sorted(failures, key=lambda rows: (not _seen(rows[0]), not any(map(_seen, rows))))
+
+
+def _seen(row: Row) -> bool:
+    return any(cell.counts and cell.record.verdict in FAILING for cell in row.cells)
 
 
 def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

@@ -1,0 +1,35 @@
+// Small comforts on every page. All pages but the grid read the same without them.
+"use strict";
+
+for (const box of document.querySelectorAll(".copyable")) {
+  const code = box.querySelector("code");
+  const button = document.createElement("button");
+  button.textContent = "Copy";
+  button.setAttribute("aria-live", "polite");
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      // There is no clipboard over plain http.
+      getSelection().selectAllChildren(code);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+  box.append(button);
+}
+
+function markCurrentCell() {
+  const shown = document.querySelector(".cell:target");
+  for (const link of document.querySelectorAll("main > .strip a")) {
+    if (shown && link.hash === `#${shown.id}`) {
+      link.setAttribute("aria-current", "true");
+      link.scrollIntoView({ block: "nearest", inline: "center" });
+    } else {
+      link.removeAttribute("aria-current");
+    }
+  }
+}
+addEventListener("hashchange", markCurrentCell);
+addEventListener("load", markCurrentCell);
