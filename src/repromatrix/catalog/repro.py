@@ -50,7 +50,7 @@ class Wording(_Table, frozen=True):
 
 
 class Header(_Table, frozen=True):
-    """`[tool.repro]`. A plain script gets one too, with no symptom: any failure counts."""
+    """`[tool.repro]`. A plain script gets one too, with no source, and no symptom to hold it to."""
 
     title: str
     source: str = ""
@@ -88,7 +88,7 @@ class Repro:
     @property
     def plain(self) -> bool:
         """Whether the script has no `[tool.repro]` header."""
-        return self.header.symptom is None
+        return not self.header.source
 
     @property
     def signature(self) -> str:

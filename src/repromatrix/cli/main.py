@@ -30,6 +30,9 @@ class _Signalled(KeyboardInterrupt):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if os.name != "posix":
+        print("repromatrix: this system is not supported; use Linux, or WSL", file=sys.stderr)
+        return 1
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

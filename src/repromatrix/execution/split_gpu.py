@@ -14,6 +14,7 @@ from pathlib import Path
 from repromatrix import locations
 from repromatrix.errors import BuildError
 
+CACHE_ENTRY = "split-gpu"
 _SOURCE = Path(__file__).with_suffix(".c")
 _FLAGS = ("-std=gnu11", "-O2", "-foptimize-sibling-calls", "-shared", "-fPIC")
 _TIMEOUT = 120
@@ -44,7 +45,7 @@ def _library() -> Path:
     # Unlike machines can share a cache in a home folder.
     recipe = repr((_FLAGS, platform.machine(), platform.libc_ver())).encode()
     key = hashlib.sha256(_SOURCE.read_bytes() + recipe).hexdigest()[:16]
-    library = locations.cache_folder() / "split-gpu" / f"{key}.so"
+    library = locations.cache_folder() / CACHE_ENTRY / f"{key}.so"
     try:
         if not library.is_file():
             _build(library)

@@ -66,4 +66,5 @@ def id_order(build_id: str) -> tuple[Version, tuple[str, ...], str]:
         version = Version(release)
     except InvalidVersion:
         version = Version("0")
-    return version, tuple(part.zfill(8) for part in re.findall(r"\d+|\D+", flavor)), build_id
+    parts = tuple(p.zfill(8) if p.isdigit() else p for p in re.findall(r"\d+|\D+", flavor))
+    return version, parts, build_id

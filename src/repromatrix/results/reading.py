@@ -16,6 +16,10 @@ MAX_FILE_BYTES = 8 << 20
 _DECODER = msgspec.json.Decoder(Record)
 
 
+class NewerFormat(InputError, ValueError):
+    """A later release wrote this record."""
+
+
 class _Versioned(msgspec.Struct):
     format: int
 
@@ -53,7 +57,7 @@ def decode_record(data: bytes) -> Record:
 
 def _check_format(version: int) -> None:
     if version > FORMAT:
-        raise ValueError(f"written in format {version}, newer than {FORMAT}: upgrade repromatrix")
+        raise NewerFormat(f"written in format {version}, newer than {FORMAT}: upgrade repromatrix")
     if version < 1:
         raise ValueError(f"damaged record: there is no format {version}")
 
@@ -70,6 +74,8 @@ def _counts_agree(record: Record) -> bool:
 def read_record(path: Path) -> Record:
     try:
         return decode_record(files.read_bytes(path, MAX_FILE_BYTES))
+    except NewerFormat as error:
+        raise NewerFormat(f"{path}: {error}") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
 

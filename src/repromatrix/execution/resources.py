@@ -1,0 +1,99 @@
+"""Sharing the machine's cores, memory and GPUs among cells."""
+
+import contextlib
+import hashlib
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from repromatrix.environments import cache
+from repromatrix.planning.cells import Cell
+from repromatrix.planning.machine import Gpu, Machine
+from repromatrix.planning.rules import cards_of
+from repromatrix.processes import Stop
+
+_MAX_DEFAULT_JOBS = 16
+_SHARE_OF_A_HANG = 0.25
+
+
+@dataclass(frozen=True)
+class Demand:
+    jobs: float
+    memory_gib: float
+    gpus: int
+    among: tuple[Gpu, ...]
+
+
+@dataclass(eq=False)
+class _Claim:
+    demand: Demand
+    turn: tuple[int, int]
+    granted: threading.Event = field(default_factory=threading.Event)
+    gpus: tuple[Gpu, ...] = ()
+
+
+class Resources:
+    def __init__(self, machine: Machine, jobs: int | None, stop: Stop) -> None:
+        self._machine, self._stop = machine, stop
+        self._strict = jobs is not None
+        self._free_jobs = float(jobs or min(machine.cores, _MAX_DEFAULT_JOBS))
+        self._free_memory = machine.memory_gib
+        self._free_gpus = set(machine.gpus)
+        self._waiting: list[_Claim] = []
+        self._running = 0
+        self._lock = threading.Lock()
+
+    def _demand(self, cell: Cell) -> Demand:
+        """A hang mostly sleeps, so it counts for less, unless `--jobs` sets a strict number."""
+        header = cell.repro.header
+        sleeps = header.symptom == "hang" and not self._strict
+        cards = tuple(cards_of(self._machine, cell.build.vendor))
+        takes_all = cell.repro.plain or header.needs.gpus > 1
+        gpus = len(cards) if takes_all else min(header.needs.gpus, len(cards))
+        return Demand(_SHARE_OF_A_HANG if sleeps else 1, header.needs.memory, gpus, cards)
+
+    @contextlib.contextmanager
+    def claim(self, cell: Cell, turn: tuple[int, int]) -> Iterator[tuple[Gpu, ...]]:
+        """Wait for the cell's share, and give its cards. The lowest turn that fits goes first."""
+        claim = _Claim(self._demand(cell), turn)
+        with self._lock:
+            self._waiting.append(claim)
+            self._grant()
+        claim.granted.wait()
+        try:
+            self._stop.wait()
+            with contextlib.ExitStack() as held:
+                for gpu in claim.gpus:
+                    held.enter_context(self._away_from_other_runners(gpu))
+                yield claim.gpus
+        finally:
+            with self._lock:
+                self._book(claim, -1)
+                self._grant()
+
+    def _grant(self) -> None:
+        for claim in sorted(self._waiting, key=lambda claim: claim.turn):
+            demand = claim.demand
+            # A cell may start beside sleeping hangs while any part of a core is free.
+            fits = self._free_jobs > 0 and self._free_memory >= demand.memory_gib
+            cards = [gpu for gpu in demand.among if gpu in self._free_gpus]
+            if (fits or not self._running) and len(cards) >= demand.gpus:
+                claim.gpus = tuple(cards[: demand.gpus])
+                self._book(claim, +1)
+                self._waiting.remove(claim)
+                claim.granted.set()
+
+    def _book(self, claim: _Claim, sign: int) -> None:
+        self._free_jobs -= sign * claim.demand.jobs
+        self._free_memory -= sign * claim.demand.memory_gib
+        self._running += sign
+        self._free_gpus ^= set(claim.gpus)
+
+    @contextlib.contextmanager
+    def _away_from_other_runners(self, gpu: Gpu) -> Iterator[None]:
+        # The cache may be shared between hosts, whose cards can have equal selectors.
+        name = f"{os.uname().nodename} {gpu.vendor} {gpu.selector}"
+        card = hashlib.sha256(name.encode()).hexdigest()[:16]
+        with cache.using("gpus", self._stop) as entry, cache.alone(entry, card, self._stop):
+            yield

@@ -1,0 +1,75 @@
+"""Asks an interpreter what it really is, and prints the answer as JSON after a tag.
+
+Importing torch here also writes its bytecode, outside any timed run.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import glob
+import json
+import os
+import platform
+import re
+import sys
+from importlib import metadata
+
+import torch
+
+
+def loaded_nccl() -> str | None:
+    """Ask the library itself: torch reports the version that it was compiled against."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        library = re.search(r"/.*/lib[nr]ccl(-\w+)?\.so[.\d]*$", maps.read(), re.MULTILINE)
+    if library:
+        code = ctypes.c_int()
+        ctypes.CDLL(library[0]).ncclGetVersion(ctypes.byref(code))
+        return nccl_version(code.value)
+    try:
+        linked = torch.cuda.nccl.version()
+    except AttributeError:
+        return None
+    return nccl_version(linked) if isinstance(linked, int) else ".".join(map(str, linked[:3]))
+
+
+def nccl_version(code: int) -> str:
+    major, rest = divmod(code, 1000 if code < 10000 else 10000)
+    return f"{major}.{rest // 100}.{rest % 100}"
+
+
+def architectures() -> list[str]:
+    try:
+        return str(torch._C._cuda_getArchFlags() or "").split()
+    except AttributeError:
+        return []
+
+
+def python_packages() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for distribution in metadata.distributions():
+        if name := distribution.metadata["Name"]:
+            found.setdefault(re.sub(r"[-_.]+", "-", name).lower(), str(distribution.version))
+    return found
+
+
+def conda_packages() -> dict[str, str]:
+    paths = glob.glob(f"{glob.escape(sys.prefix)}/conda-meta/*-*-*.json")
+    names = (os.path.basename(path)[: -len(".json")].rsplit("-", 2) for path in paths)
+    return {name: f"{version}={build}" for name, version, build in names}
+
+
+identity = {
+    "python": platform.python_version(),
+    "torch": str(torch.__version__),
+    "libc": " ".join(platform.libc_ver()),
+    "cuda": torch.version.cuda,
+    "hip": getattr(torch.version, "hip", None),
+    "nccl": loaded_nccl(),
+    "architectures": architectures(),
+    "packages": python_packages(),
+    "conda_packages": conda_packages(),
+    "prefix": sys.prefix,
+    "base_prefix": sys.base_prefix,
+    "torch_folder": os.path.dirname(torch.__file__),
+}
+print("\nidentity:", json.dumps(identity), flush=True)
