@@ -132,7 +132,7 @@ def _support(
     return [fact for fact, is_shared in shared.items() if is_shared]
 
 
-def _weakness(candidate: Candidate) -> tuple[bool, int, bool, str]:
+def _weakness(candidate: Candidate) -> tuple[bool, int, bool, bool, str]:
     """The wording decides. The environment weighs less: most machines are not measured."""
     match = candidate.match
     context = sum(clue.kind == "context" for clue in match.clues)
@@ -143,7 +143,14 @@ def _weakness(candidate: Candidate) -> tuple[bool, int, bool, str]:
         + len(candidate.support)
         - 3 * bool(candidate.doubts)
     )
-    return not match.telling, -score, match.repro.header.evidence != "native", match.repro.name
+    header = match.repro.header
+    return (
+        not match.telling,
+        -score,
+        header.evidence != "native",
+        not header.failure,
+        match.repro.name,
+    )
 
 
 def _main_repros_first(candidates: list[Candidate]) -> list[Candidate]:

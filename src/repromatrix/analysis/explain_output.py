@@ -13,7 +13,7 @@ from repromatrix.catalog.notes import read_notes
 from repromatrix.reports.wording import EVIDENCE, counted, one_line
 
 IN_FULL = 3
-MAX_QUOTES = 4
+MAX_QUOTES = 3
 QUOTE_LENGTH = 160
 
 
@@ -69,12 +69,7 @@ def _heading(number: int, candidate: Candidate) -> str:
 def _details(candidate: Candidate, facts: Facts) -> Iterator[str]:
     repro = candidate.repro
     notes = read_notes(repro)
-    quoted: dict[int, Clue] = {}
-    for clue in candidate.match.clues:
-        quoted.setdefault(clue.hit.line_number, clue)
-    for position, clue in enumerate(list(quoted.values())[:MAX_QUOTES]):
-        quote = f"line {clue.hit.line_number} ({clue.kind}): {_quote(clue.hit)}"
-        yield _label("" if position else "Matched") + quote
+    yield from _matched(candidate.match.clues)
     shared = ", ".join(candidate.support)
     paragraphs = {
         "Fits": shared and f"the repro failed with the log's {shared}",
@@ -93,6 +88,19 @@ def _details(candidate: Candidate, facts: Facts) -> Iterator[str]:
     gpus = repro.header.needs.gpus
     needs = f"  # needs {counted(gpus, 'GPU')}" if gpus else ""
     yield _label("Confirm") + candidate.command + needs
+
+
+def _matched(clues: Sequence[Clue]) -> Iterator[str]:
+    """The strongest lines, and then the context words, which are all that sets many apart."""
+    lines: dict[int, Hit] = {}
+    for clue in clues:
+        if clue.kind != "context":
+            lines.setdefault(clue.hit.line_number, clue.hit)
+    for position, hit in enumerate(list(lines.values())[:MAX_QUOTES]):
+        yield _label("" if position else "Matched") + f"line {hit.line_number}: {_quote(hit)}"
+    if context := [clue.hit for clue in clues if clue.kind == "context"]:
+        words = (f"{hit.match[0][:QUOTE_LENGTH]} (line {hit.line_number})" for hit in context)
+        yield hanging(_label("Context"), ", ".join(words))
 
 
 def _label(word: str) -> str:

@@ -25,7 +25,8 @@ def _queries(*patterns: str) -> list[Query]:
 _TORCH_QUERIES = _queries(
     rf"(?i)\b(?:py)?torch version[:=]? {{1,20}}{_TORCH}",
     rf"""(?i)\b(?:py)?torch(?:_version|\.__version__)["']? ?[:=]? {{0,20}}["']?{_TORCH}""",
-    rf"(?i)^ {{0,20}}(?:- |\[conda\] )?(?:py)?torch(?: |: ) {{0,80}}{_TORCH}",
+    rf"(?i)^ {{0,20}}(?:- |\[conda\] )?(?:py)?torch  {{0,80}}{_TORCH}",
+    rf"(?i)(?<![\w-])(?:py)?torch:  {{0,20}}{_TORCH}",
     rf"(?<![\w-])torch=={_TORCH}",
     rf"(?<![\w-])torch-{_TORCH}",
 )

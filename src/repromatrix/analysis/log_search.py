@@ -15,7 +15,8 @@ from repromatrix.analysis.log_blocks import MARGIN, Block
 MAX_LONG_LINE_TRIES = 200
 
 # Without counters, times and hexadecimal ids, a log's lines are mostly the same few.
-_VARYING = b"0123456789abcdef"
+# Dropping the same bytes from the text and from a literal never loses a match.
+_VARYING = b"0123456789abcdef" + bytes([*range(9), *range(14, 32), *range(127, 256)])
 _FOLDED = bytes(range(256)).lower().replace(b"\r", b"\n")
 _PREFIX = re.compile(
     r"^(?:[ \t]{0,8}(?:"

@@ -34,12 +34,12 @@ class Match:
 def queries_of(repro: Repro) -> Iterator[tuple[Kind, Query]]:
     wording = repro.header.explain
     yield from (("specific", Query(re.compile(pattern))) for pattern in wording.specific)
+    yield from (("generic", Query(re.compile(pattern))) for pattern in wording.generic)
     if repro.signature:
         # A hang's frame, such as "in all_reduce", is also in the traceback of any error there.
         unless = _TRACEBACK_FRAME if repro.header.symptom == "hang" else None
         signature = re.compile(repro.signature, re.MULTILINE)
         yield "signature", Query(signature, _may_span_lines(repro.signature), unless)
-    yield from (("generic", Query(re.compile(pattern))) for pattern in wording.generic)
     yield from (("context", Query(re.compile(pattern))) for pattern in wording.context)
 
 
