@@ -1,17 +1,22 @@
 import json
 import shlex
+from functools import partial
 
 import pytest
+from support import records as made_up
 from support.command import repromatrix, repromatrix_json
-from support.records import make_record, write_records
+from support.records import write_records
 
 from repromatrix.analysis.diff import compare, missing_commands
 from repromatrix.analysis.diff_output import as_text
 from repromatrix.analysis.known_results import KnownResults
 from repromatrix.catalog.header import read_repro
+from repromatrix.planning.detection import hardware_name
 from repromatrix.results.record import About, Settings
 
 OLD, NEW = "2.5.1+cu124", "2.7.1+cu128"
+BOX = hardware_name("Test CPU", 2, [])
+make_record = partial(made_up.make_record, machine=BOX)
 
 
 def comparisons(*records, stale=()):
@@ -57,8 +62,8 @@ def test_unlike_cells_are_not_compared(difference):
 
 def test_machines_are_never_mixed():
     one, two = comparisons(
-        make_record("bug", OLD, machine="one"),
-        make_record("bug", NEW, "clean", machine="two", command="repromatrix run --machine two"),
+        make_record("bug", OLD),
+        make_record("bug", NEW, "clean", machine="two"),
         make_record("bug", "1.6.0+cpu", machine="three"),
     )
     assert one.rows[0].obstacle == f"not measured on {NEW}"
@@ -113,11 +118,11 @@ def project(tmp_path):
 
 
 def test_command_tolerates_spelling_and_names_damaged_records(project):
-    (project / "results/box/torn.json").write_text("{")
-    done = repromatrix("diff", "v2.5.1+CU124", NEW, "--machine", "BOX", "--json", cwd=project)
+    (project / "results" / BOX / "torn.json").write_text("{")
+    done = repromatrix("diff", "v2.5.1+CU124", NEW, "--machine", BOX.upper(), "--json", cwd=project)
     answer = json.loads(done.stdout)
     (machine,) = answer["machines"]
-    assert (answer["before"], machine["machine"]) == (OLD, "box")
+    assert (answer["before"], machine["machine"]) == (OLD, BOX)
     assert [entry["repro"] for entry in machine["fixed"]] == ["bug"]
     assert [entry["reason"] for entry in machine["not_comparable"]] == [f"stale on {NEW}"]
     assert machine["commands"] == [f"repromatrix run gap --build {NEW}"]
@@ -153,7 +158,7 @@ def test_unmeasured_builds_get_their_commands(project):
         (["2.5", NEW], [OLD, "2.5.0a0+git12ab"]),
         (["2.5.1+cu999", NEW], [OLD]),
         ([OLD, f"v{OLD}"], ["two different"]),
-        ([OLD, NEW, "--machine", "bx"], ["'box'"]),
+        ([OLD, NEW, "--machine", "other"], [BOX]),
         ([OLD, NEW, "--results", "absent"], ["absent"]),
     ],
 )

@@ -1,14 +1,16 @@
 """What does this upgrade change? Compares two builds' cells, machine by machine."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from repromatrix.analysis.known_results import KnownResults
 from repromatrix.execution.verdict import FAILING
-from repromatrix.results.record import Record
+from repromatrix.planning.detection import hardware_name
+from repromatrix.planning.machine import Gpu
+from repromatrix.results.record import Hardware, Record
 
 Kind = Literal["introduced", "fixed", "still_failing", "clean", "not_comparable"]
 
@@ -128,7 +130,12 @@ def _asked_to_split(side: Side) -> bool:
 
 def _shared_options(comparison: Comparison, into: Path | None) -> list[str]:
     """A machine named by its hardware gets no `--machine`, which could mislabel another's run."""
-    commands: Sequence[str] = [r.command for row in comparison.rows for r in row.records]
-    named = comparison.machine and any("--machine" in command for command in commands)
-    options = ["--machine", comparison.machine or ""] if named else []
+    hardware = {record.hardware for row in comparison.rows for record in row.records}
+    named = comparison.machine not in map(_default_name, hardware)
+    options = ["--machine", comparison.machine] if comparison.machine and named else []
     return options + (["--results", str(into)] if into else [])
+
+
+def _default_name(hardware: Hardware) -> str:
+    gpus = [Gpu(c.vendor, c.model, c.architecture, c.memory_gib, "") for c in hardware.gpus]
+    return hardware_name(hardware.cpu, hardware.cores, gpus)
