@@ -131,7 +131,7 @@ def _asked_to_split(side: Side) -> bool:
 def _shared_options(comparison: Comparison, into: Path | None) -> list[str]:
     """A machine named by its hardware gets no `--machine`, which could mislabel another's run."""
     hardware = {record.hardware for row in comparison.rows for record in row.records}
-    named = comparison.machine not in map(_default_name, hardware)
+    named = comparison.machine not in set(map(_default_name, hardware))
     options = ["--machine", comparison.machine] if comparison.machine and named else []
     return options + (["--results", str(into)] if into else [])
 
