@@ -1,6 +1,7 @@
 """`repromatrix report`: records become a table or a site."""
 
 import argparse
+import gc
 import sys
 from pathlib import Path
 
@@ -53,6 +54,9 @@ def main(args: argparse.Namespace) -> int:
     if form != "html" and out and out.is_dir():
         raise InputError(f"{out}: is a folder; --format {form} writes one file")
 
+    if form != "html":
+        # Nothing is freed before the end, and looking for garbage costs a second at 100,000 cells.
+        gc.disable()
     results = load_results(args.results or [locations.local_or_packaged("results")])
     for problem in results.problems:
         print(f"repromatrix: left out {one_line(problem)}", file=sys.stderr)

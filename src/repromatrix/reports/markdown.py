@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from repromatrix.execution.verdict import FAILING
 from repromatrix.planning.build import id_order, split_id
@@ -32,6 +33,7 @@ def render_markdown(table: Table) -> str:
     return "\n\n".join(_blocks(table)) + "\n"
 
 
+@lru_cache(maxsize=4096)
 def escape(text: str) -> str:
     text = _SPECIAL.sub(r"\\\g<0>", wording.one_line(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -162,13 +164,10 @@ def _mark(cell: Cell | None) -> str:
     if cell is None:
         return MARKS["not measured"]
     record = cell.record
-    if not cell.ran:
-        return MARKS["skipped"]
-    mark = MARKS[cell.state] + EVIDENCE_MARKS[record.evidence]
-    if cell.counts and record.verdict == "flaky":
+    state = cell.state
+    mark = MARKS[state] + ("" if state == "skipped" else EVIDENCE_MARKS[record.evidence])
+    if record.runs > 1 and state in ("flaky", "clean"):
         return f"{mark} {record.hits}/{record.runs}"
-    if cell.counts and record.verdict == "clean" and record.runs > 1:
-        return f"{mark} 0/{record.runs}"
     return mark
 
 

@@ -19,7 +19,8 @@ svg{--page:#fff;--ink:#1c2128;--soft:#59636e;--line:#d8dee4;--bad:#c9372c;--on-b
 @media(prefers-color-scheme:dark){svg{--page:#0d1117;--ink:#e6edf3;--soft:#9aa5b1;--line:#30363d;
 --bad:#f0776c;--on-bad:#2a0906;--good:#14301f;--on-good:#6fd394;--odd:#57430f;--on-odd:#ffe08a}}
 text{font:11px ui-monospace,Menlo,Consolas,"DejaVu Sans Mono",monospace;fill:var(--ink,#1c2128)}
-.soft{fill:var(--soft,#59636e)}.head{font-weight:700}.tiny{font-size:8px;font-weight:700}
+.soft{fill:var(--soft,#59636e)}.head{font-weight:700}
+.tiny{font-size:8px;font-weight:700;stroke:var(--page,#fff);stroke-width:2.5;paint-order:stroke}
 path{fill:none;stroke-width:1.5;stroke-linecap:round;stroke-linejoin:round}
 """.replace("\n", "")
 _PAINT = {
@@ -111,9 +112,7 @@ def _row(row: Row, y: int, columns: dict[tuple[str, str], int]) -> Iterator[str]
             continue
         yield _mark(x, y, cell.state)
         if cell.ran and (label := wording.evidence_label(record)):
-            ink = _PAINT[_SHAPES[cell.state][0]][1]
-            place = f'x="{x + 11}" y="{y + 16}"'
-            yield f'<text {place} class="tiny" style="fill:{ink}">{label[0]}</text>'
+            yield _text(x + 11, y + 16, label[0], "tiny")
 
 
 def _legend(y: int, notes: list[str]) -> Iterator[str]:

@@ -4,14 +4,11 @@ A line of ranges never crosses machines, kinds of evidence or versions of a scri
 flavours only where they nowhere disagree, and then it names them.
 """
 
-from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, pairwise
-
-from packaging.version import Version
 
 from repromatrix.catalog.repro import Evidence
 from repromatrix.execution.verdict import FAILING, Verdict
@@ -20,6 +17,9 @@ from repromatrix.reports.table import Cell, Row, group
 from repromatrix.reports.wording import counted
 
 MAX_NAMED_GAPS = 3
+# A large table asks these of the same few ids a million times.
+_split = cache(split_id)
+_order = cache(id_order)
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,11 @@ def _line(cells: list[Cell], known: list[str], script: str) -> Line:
     main = next((flavor for flavor, n in flavors.items() if 3 * n >= 2 * len(cells)), None)
     others = sorted((f for f in flavors if f != main), key=lambda flavor: _order(f"0+{flavor}"))
     scope = ", with ".join(filter(None, [main, _listed(others)])) or "no flavour"
-    in_main = {_release(cell) for cell in cells if _flavor(cell) == main and len(cells) > 1}
+    builds = {cell.record.build for cell in cells}
 
     def name(cell: Cell) -> str:
-        return _release(cell) if _release(cell) in in_main else cell.record.build
+        short = len(cells) > 1 and f"{_release(cell)}+{main}" in builds
+        return _release(cell) if short else cell.record.build
 
     spans = []
     for verdict, members in groupby(cells, lambda cell: cell.record.verdict):
@@ -118,8 +119,7 @@ def _line(cells: list[Cell], known: list[str], script: str) -> Line:
     measured = set(map(_release, cells))
 
     def missing(first: Cell, last: Cell) -> list[str]:
-        start = bisect_right(known, _order(_release(first)), key=_order)
-        stop = bisect_left(known, _order(_release(last)), key=_order)
+        start, stop = known.index(_release(first)), known.index(_release(last))
         return [release for release in known[start:stop] if release not in measured]
 
     between = [missing(before.cells[-1], after.cells[0]) for before, after in pairwise(spans)]
@@ -156,16 +156,11 @@ def _listed(names: list[str]) -> str:
 
 
 def _release(cell: Cell) -> str:
-    return split_id(cell.record.build)[0]
+    return _split(cell.record.build)[0]
 
 
 def _flavor(cell: Cell) -> str:
-    return split_id(cell.record.build)[1]
-
-
-@cache
-def _order(build: str) -> tuple[Version, tuple[str, ...], str]:
-    return id_order(build)
+    return _split(cell.record.build)[1]
 
 
 @cache

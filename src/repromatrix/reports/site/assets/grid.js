@@ -211,3 +211,8 @@ addEventListener("popstate", () => {
 form.hidden = false;
 readAddress();
 draw();
+// Where the grid is wider than the screen, the first machine's newest builds matter most.
+const firstMachine = table.querySelector(".machine");
+if (firstMachine) {
+  scroller.scrollLeft = firstMachine.offsetLeft + firstMachine.offsetWidth - scroller.clientWidth;
+}
