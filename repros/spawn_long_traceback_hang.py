@@ -15,7 +15,6 @@
 # shorten = { role = "workaround", summary = "catch the exception in the child and raise a shorter one" }
 #
 # [tool.repro.explain]
-# generic = ['torch/multiprocessing/spawn\.py", line \d+ in _wrap', '_wrap \((torch/multiprocessing/)?spawn\.py:\d+\)']
 # context = ['queues\.py", line \d+ in put', 'put \((multiprocessing/)?queues\.py:\d+\)', '_send_bytes']
 # ///
 """Symptom: a child of torch.multiprocessing.spawn or start_processes raises an exception with a

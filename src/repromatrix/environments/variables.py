@@ -9,12 +9,12 @@ _DROPPED = (
     *("OMP_*", "GOMP_*", "KMP_*", "MKL_*", "DNNL_*", "ONEDNN_*", "OPENBLAS_NUM_THREADS"),
     *("CUBLAS*", "CUDNN_*", "CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE", "HIP_LAUNCH_BLOCKING"),
     *("MASTER_*", "RANK", "*_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "USE_LIBUV", "PET_*", "PL_*"),
-    *("SLURM_*", "OMPI_*", "PMI*", "PYTHON*", "LD_PRELOAD"),
+    *("SLURM_*", "OMPI_COMM_WORLD_*", "PMI_*", "PYTHON*", "LD_PRELOAD"),
 )
 # These can change it too, but a machine may not work without them.
 _KEPT = (
     *("LD_LIBRARY_PATH", "CUDA_*", "HIP_*", "HSA_*", "ROCR_*", "ROCM_*", "AMD_*", "GPU_*"),
-    *("OPENBLAS_*", "MALLOC_*", "GLIBC_TUNABLES"),
+    *("OPENBLAS_*", "MALLOC_*", "GLIBC_TUNABLES", "OMPI_MCA_*", "PMIX_MCA_*"),
 )
 
 

@@ -136,10 +136,16 @@ def _place(stack: Stack) -> str:
     if not frames:
         return "with no Python stack"
     exiting = frames[-1][2] in ("_shutdown", "_exit_function")
-    _, line, function = next((f for f in frames if not _STANDARD_LIBRARY.search(f[0])), frames[0])
+    file, line, function = next(
+        (f for f in frames if not _STANDARD_LIBRARY.search(f[0])), frames[0]
+    )
     if exiting:
         return f"at interpreter exit in {function}"
-    return f"at line {line}" if function == "<module>" else f"in {function}"
+    if function == "<module>":
+        return f"at line {line}"
+    # A call into C has no frame, so in the script itself it is the line that tells.
+    in_library = "-packages/" in file or _STANDARD_LIBRARY.search(file)
+    return f"in {function}" if in_library else f"in {function} at line {line}"
 
 
 def _ranks_first(stack: Stack) -> tuple[bool, int]:

@@ -22,6 +22,7 @@ from repromatrix.planning.build import Build
 from repromatrix.planning.cells import Cell
 from repromatrix.planning.detection import visibility
 from repromatrix.planning.machine import Gpu, Machine
+from repromatrix.planning.rules import cards_of
 from repromatrix.processes import Stop, Tree, start_command
 
 _MEMORY_SHARE = 0.85
@@ -79,7 +80,7 @@ class Workbench:
         environment = self.environment(cell)
         with self._lock:
             if self._servers is None:
-                servers = forking.Servers(environment, _variables(environment, ()), self._stop)
+                servers = forking.Servers(environment, self._variables(environment, ()), self._stop)
                 self._servers = self._held.enter_context(servers)
         return self._servers.get(cell.repro.header.preload)
 
@@ -94,7 +95,7 @@ class Workbench:
             launch: Launcher = functools.partial(server.launch, argv)
         else:
             environment = self.environment(cell, variant)
-            variables = _variables(environment, gpus)
+            variables = self._variables(environment, gpus)
             if cell.split:
                 self._prove_split(environment, gpus)
                 variables |= split_variables(max(repro.header.needs.gpus, 2))
@@ -102,6 +103,12 @@ class Workbench:
             launch = self._fresh(environment, argv, variables)
         subject = Subject(repro.path, repro.marks_trigger, (repro.signature, repro.expect))
         return observe(launch, subject, self._limits(repro.header.timeout), self._stop)
+
+    def _variables(self, environment: Environment, gpus: Sequence[Gpu]) -> dict[str, str]:
+        """A run that gets every card sees them as the caller does: their order can matter."""
+        whole = gpus and list(gpus) == cards_of(self._options.machine, gpus[0].vendor)
+        merged = {**environment.variables(), **({} if whole else visibility(gpus))}
+        return {name: value for name, value in merged.items() if value is not None}
 
     def _limits(self, hang_seconds: float) -> Limits:
         return Limits(hang_seconds, self._options.machine.memory_gib * _MEMORY_SHARE)
@@ -125,7 +132,7 @@ class Workbench:
     def _split_problem(self, environment: Environment, gpus: Sequence[Gpu]) -> str | None:
         self._held.enter_context(cache.using(CACHE_ENTRY, self._stop))
         try:
-            variables = _variables(environment, gpus) | split_variables(2)
+            variables = self._variables(environment, gpus) | split_variables(2)
         except BuildError as error:
             return str(error)
         script = locations.INSIDE / "split_check.py"
@@ -137,8 +144,3 @@ class Workbench:
         raised = tracebacks.exceptions(seen.after)
         last = raised[-1].line if raised else seen.after.strip().rpartition("\n")[2]
         return f"its all-reduce {'hung' if seen.hung else 'failed'}: {seen.whereabouts or last}"
-
-
-def _variables(environment: Environment, gpus: Sequence[Gpu]) -> dict[str, str]:
-    merged = {**environment.variables(), **visibility(gpus)}
-    return {name: value for name, value in merged.items() if value is not None}
