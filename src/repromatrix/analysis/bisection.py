@@ -1,0 +1,124 @@
+"""The search for the builds between which a failure comes or goes. It runs nothing itself."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+LUCK = 0.01
+"""A build is clean once a failing build would have passed as often with at most this chance."""
+MAX_RUNS = 300
+_RUNS_BEFORE_ANY_FAILURE = 5
+_RUNS_TO_CALL_STEADY = 3
+_RUNS_TO_GAUGE_FLAKY = 12
+
+
+@dataclass(frozen=True)
+class Tally:
+    hits: int
+    runs: int
+
+
+Runner = Callable[[int, int], Tally | None]
+"""Runs the build at a position so many more times. Gives its total, or None if it is untestable."""
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["introduced", "fixed"]
+    before: int
+    after: int
+    confidence: float
+    """That the clean side did not pass by luck, if it would fail as often as the failing builds."""
+
+
+@dataclass(frozen=True)
+class Search:
+    tallies: dict[int, Tally | None]
+    """For each position that was tried."""
+    changes: list[Change]
+    failing: Tally
+    """All the runs of the builds that fail."""
+
+
+def search(count: int, run: Runner, least_runs: int = 1) -> Search:
+    """Both ends first, the newer before the older; then wherever the answer is still open."""
+    state = _State(count, run, least_runs)
+    for end in dict.fromkeys((count - 1, 0)):
+        state.try_build(end)
+    while (position := state.next_position()) is not None:
+        state.try_build(position)
+    return Search(state.tallies, list(state.changes()), state.failing())
+
+
+def chance_of_luck(failing: Tally, passes: int) -> float:
+    """That a failing build passes so many times in a row.
+
+    The hit rate is itself uncertain, so this averages over it, from a uniform prior.
+    """
+    misses = failing.runs - failing.hits
+    return math.prod((misses + 1 + n) / (failing.runs + 2 + n) for n in range(passes))
+
+
+class _State:
+    def __init__(self, count: int, run: Runner, least_runs: int) -> None:
+        self.tallies: dict[int, Tally | None] = {}
+        self._count, self._run, self._least_runs = count, run, least_runs
+
+    def tested(self) -> dict[int, Tally]:
+        return {position: tally for position, tally in sorted(self.tallies.items()) if tally}
+
+    def failing(self) -> Tally:
+        tallies = [tally for tally in self.tested().values() if tally.hits]
+        return Tally(sum(t.hits for t in tallies), sum(t.runs for t in tallies))
+
+    def try_build(self, position: int) -> None:
+        self.tallies[position] = self._run(position, self._least_runs)
+        # What one build shows of the hit rate can leave an earlier "clean" short of runs.
+        while (owed := self._owed_runs()) is not None:
+            self.tallies[owed[0]] = self._run(*owed)
+
+    def _owed_runs(self) -> tuple[int, int] | None:
+        failing, tested = self.failing(), self.tested()
+        needed = _RUNS_BEFORE_ANY_FAILURE
+        if failing.hits:
+            gauge = _RUNS_TO_CALL_STEADY if failing.hits == failing.runs else _RUNS_TO_GAUGE_FLAKY
+            if failing.runs < gauge:
+                return next(p for p, tally in tested.items() if tally.hits), gauge - failing.runs
+            enough = (n for n in range(1, MAX_RUNS) if chance_of_luck(failing, n) <= LUCK)
+            needed = next(enough, MAX_RUNS)
+        for position, tally in tested.items():
+            if not tally.hits and tally.runs < needed:
+                # In growing batches, since a single hit settles it.
+                return position, min(needed - tally.runs, 4 * tally.runs)
+        return None
+
+    def changes(self) -> Iterator[Change]:
+        for (before, older), (after, newer) in pairwise(self.tested().items()):
+            if bool(older.hits) != bool(newer.hits):
+                clean = older if newer.hits else newer
+                confidence = 1 - chance_of_luck(self.failing(), clean.runs)
+                yield Change("introduced" if newer.hits else "fixed", before, after, confidence)
+
+    def next_position(self) -> int | None:
+        changes = list(self.changes())
+        for change in changes:
+            if untried := self._untried(change.before, change.after):
+                return untried[len(untried) // 2]
+        if changes or len(self.tested()) >= math.ceil(math.log2(self._count)) + 2:
+            return None
+        # No change so far: sample the widest gap, first those that touch a testable build.
+        gaps = [
+            (bool(self.tallies[low] or self.tallies[high]), len(untried), untried)
+            for low, high in pairwise(sorted(self.tallies))
+            if (untried := self._untried(low, high))
+        ]
+        if not gaps:
+            return None
+        promising, _, widest = max(gaps)
+        hopeless = not promising and len(self.tallies) >= 2 * math.log2(self._count) + 2
+        return None if hopeless else widest[len(widest) // 2]
+
+    def _untried(self, low: int, high: int) -> list[int]:
+        return [position for position in range(low + 1, high) if position not in self.tallies]
