@@ -2,12 +2,15 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from repromatrix.catalog.catalogue import load_catalogue, select
 from repromatrix.catalog.repro import Repro
-from repromatrix.cli import options
+from repromatrix.cli import options, slurm_submit
+from repromatrix.cli.slurm_prepare import prepare
+from repromatrix.cli.slurm_unplaced import forget_unplaced
 from repromatrix.environments.identity import Environment, existing_build
 from repromatrix.errors import InputError
 from repromatrix.execution.verdict import FAILING, VERDICTS
@@ -38,6 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--discard", action="store_true", help="remove each environment built, once it is done")
     add("--resume", action="store_true", help="keep the cells that are already measured")
     add("--dry-run", action="store_true", help="show the cells and the download, and stop")
+    add("--prepare", action="store_true", help="build the environments here, and run nothing")
+    add("--slurm", action="store_true", help="submit one Slurm array task for each build")
+    add(
+        "--sbatch",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="pass an option on, as in --sbatch=--partition=gpu",
+    )
     add(
         "--fail-on",
         action="append",
@@ -53,6 +65,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.sbatch and not args.slurm:
+        raise InputError(f"--sbatch={args.sbatch[0]} does nothing without --slurm; add it")
+    if args.prepare and args.discard:
+        raise InputError("--discard would remove what --prepare builds; give one of them")
     catalogue = load_catalogue()
     chosen = select(catalogue, args.repros, args.area, args.symptom)
     options.report_broken(catalogue)
@@ -63,13 +79,25 @@ def main(args: argparse.Namespace) -> int:
     builds, existing = _choose_builds(args, machine)
     settings = Options(machine, args.jobs, args.fresh, args.discard, existing)
 
-    records = _run_here(args, repros, builds, settings)
-    if not args.dry_run:
+    records: list[Record] = []
+    prepared = True
+    if args.dry_run and (args.slurm or args.prepare):
+        slurm_submit.show_plan(args, repros, builds)
+    elif args.prepare:
+        prepared = prepare(repros, builds)
+        if args.json:
+            options.print_json([])
+    elif args.slurm:
+        records = slurm_submit.run_on_slurm(args, repros, builds)
+    else:
+        records = _run_here(args, repros, builds, settings)
+    if not (args.dry_run or args.prepare):
+        forget_unplaced(args.results, records)
         _show(records, args.json, list(existing))
     if catalogue.broken and not args.repros:
         return InputError.exit_status
     failing = {"error", *args.fail_on, *(FAILING if "reproduced" in args.fail_on else ())}
-    return int(any(record.verdict in failing for record in records))
+    return int(not prepared or any(record.verdict in failing for record in records))
 
 
 def _choose_builds(
@@ -81,6 +109,13 @@ def _choose_builds(
         matrix = load_matrix()
         if args.profile or not args.build:
             listed += builds_of_profile(matrix, args.profile or "default", machine)
+            if (args.slurm or args.prepare) and (args.profile or "default") == "default":
+                print(
+                    "repromatrix: the default profile goes by this host, which has"
+                    f" {'a' if machine.gpus else 'no'} GPU; for nodes that differ, choose the"
+                    " builds with --profile or --build",
+                    file=sys.stderr,
+                )
         listed += [find_build(matrix, text) for text in args.build]
     builds = {build.id: build for build in listed}
     existing = {}
