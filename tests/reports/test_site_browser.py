@@ -198,3 +198,10 @@ def test_the_committed_results(page, tmp_path):
     page.locator(f'[aria-label^="{record.repro} on {record.build}, {record.machine}:"]').click()
     first_line = read_beside(hits[0], record.log).splitlines()[1]
     expect(page.locator(".cell:visible .log pre").first).to_contain_text(first_line)
+
+
+def test_a_link_to_a_cell_that_is_gone_says_so(page, site):
+    page.goto((site / "cells/gather/box.html").as_uri() + "#1.0.0+conda")
+    expect(page.get_by_text("There is no record of the build")).to_be_visible()
+    page.get_by_label("2.9.1+conda: reproduced").click()
+    expect(page.get_by_text("There is no record of the build")).to_be_hidden()

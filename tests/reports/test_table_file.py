@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from support.command import repromatrix
 from support.records import make_record, write_records
@@ -33,3 +35,13 @@ def test_a_damaged_record_is_returned_and_the_rest_written(results):
     [problem] = rewrite_table(results)
     assert "steady.json: damaged record" in problem
     assert "gather" in (results / "README.md").read_text()
+
+
+@pytest.mark.parametrize(("name", "form"), [("README.md", "md"), ("grid.svg", "svg")])
+def test_the_committed_table_is_what_the_committed_records_give(name, form):
+    root = Path(__file__).parents[2]
+    if not any(root.glob("results/*/*/*.json")):
+        pytest.skip("no record is committed")
+    fresh = repromatrix("report", "--format", form, cwd=root).stdout
+    current = (root / "results" / name).read_text() == fresh
+    assert current, f"results/{name} is out of date; run `nox -s report`"

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections import Counter
+from functools import lru_cache
 from xml.etree import ElementTree
 
 from repromatrix.planning.build import id_order
@@ -49,6 +50,7 @@ def render_csv(table: Table) -> str:
     return out.getvalue()
 
 
+@lru_cache(maxsize=4096)
 def _no_formula(text: str) -> str:
     text = one_line(text)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -22,6 +22,9 @@ for (const box of document.querySelectorAll(".copyable")) {
 
 function markCurrentCell() {
   const shown = document.querySelector(".cell:target");
+  // An old link must not pass another build's cell off as the one that it named.
+  const gone = document.getElementById("no-such-cell");
+  if (gone) gone.hidden = !location.hash || document.querySelector(":target") !== null;
   for (const link of document.querySelectorAll("main > .strip a")) {
     if (shown && link.hash === `#${shown.id}`) {
       link.setAttribute("aria-current", "true");
