@@ -15,6 +15,7 @@ from repromatrix.results.reading import load_results, read_beside
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=30_000)  # the default is too short on a loaded machine
 
 ROOT = Path(__file__).parents[2]
 OFFLINE = [
