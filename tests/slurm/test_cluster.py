@@ -12,6 +12,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from support.command import COMMAND, repromatrix, repromatrix_json
 from support.fake_torch import make_fake_python
@@ -23,9 +24,10 @@ pytestmark = pytest.mark.usefixtures("cluster")
 SCRIPTS = {
     "passes.py": "import torch\n",
     "fails_on_old.py": "import torch\nassert torch.__version__ != '2.4.0'\n",
-    # It says where it is, and then waits for the test to let it go.
+    # It waits for the test to let it go. SIGTERM makes it raise, as the death of a peer would.
     "waits.py": """\
-import os, pathlib, time
+import os, pathlib, signal, time
+signal.signal(signal.SIGTERM, lambda *_: 1 / 0)
 here = pathlib.Path(__file__).parent
 (here / "pid.tmp").write_text(str(os.getpid()))
 (here / "pid.tmp").rename(here / "waiting")
@@ -115,8 +117,11 @@ def test_a_cancelled_task_keeps_its_cells_and_resume_runs_the_rest(folder, fake_
     args = ["passes.py", "waits.py", "--python", fake_python, "--machine=node-a"]
     with submitted(*args) as (runner, job, said):
         until(lambda: "passes clean" in said() and Path("waiting").exists())
-        # At worst Slurm's signal reaches the script well before the task. It is no crash.
-        os.kill(int(Path("waiting").read_text()), signal.SIGTERM)
+        # At worst Slurm's signal reaches the script well before the task. It is no finding.
+        script = psutil.Process(int(Path("waiting").read_text()))
+        script.terminate()
+        until(lambda: not script.is_running())
+        time.sleep(0.3)
         slurm("scancel", f"{job}_0")
         cells = outcome(runner, 1)
     assert (cells["passes"]["verdict"], cells["waits"]["verdict"]) == ("clean", "error")

@@ -8,6 +8,7 @@ from repromatrix.cli.slurm_job import Ended, Journal, Noted, Saved, Started
 from repromatrix.execution import slurm
 from repromatrix.planning.build import Build
 from repromatrix.planning.machine import Machine
+from repromatrix.reports.wording import counted
 from repromatrix.results.record import Record
 
 _JOURNAL_SECONDS = 0.5
@@ -99,7 +100,7 @@ def _read_journal(task: Task, saved: Callable[[Record], None], note: Callable[[s
             case Started(machine, records):
                 # A requeued task starts again, perhaps on another kind of node.
                 task.machine, task.records, task.ended = machine, {}, None
-                keeping = f", keeping {len(records)} measured cells" if records else ""
+                keeping = f", keeping {counted(len(records), 'cell')}" if records else ""
                 note(f"{task.build.id} started on {machine.name}{keeping}")
             case Saved(record):
                 records = [record]
