@@ -115,7 +115,9 @@ def tests(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("pytest", *(session.posargs or ["--numprocesses=2"]))
+    # The tests start the command a thousand times, which is slow without bytecode.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": None}
+    session.run("pytest", *(session.posargs or ["--numprocesses=2"]), env=bytecode)
 
 
 def add_session_for(build: Build) -> None:

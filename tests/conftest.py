@@ -1,5 +1,6 @@
 import pytest
 from support.fake_torch import make_fake_python
+from support.index import serving
 
 
 @pytest.fixture(autouse=True)
@@ -12,3 +13,12 @@ def isolated(monkeypatch, tmp_path_factory):
 @pytest.fixture(scope="session")
 def fake_python(tmp_path_factory):
     return make_fake_python(tmp_path_factory.mktemp("fake") / "env")
+
+
+@pytest.fixture
+def index(tmp_path_factory, monkeypatch):
+    """Stands in for both PyPI and PyTorch's index."""
+    with serving(tmp_path_factory.mktemp("index")) as served:
+        for name, value in served.variables.items():
+            monkeypatch.setenv(name, value)
+        yield served

@@ -3,6 +3,7 @@
 import codecs
 import os
 import secrets
+import stat
 from pathlib import Path
 
 from repromatrix.errors import InputError
@@ -10,15 +11,16 @@ from repromatrix.errors import InputError
 MAX_TEXT_BYTES = 1 << 20
 
 
-def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+def read_bytes(path: Path | str, limit: int = MAX_TEXT_BYTES) -> bytes:
     """The content of a regular file of at most `limit` bytes."""
     try:
-        if path.exists() and not path.is_file():
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{path}: not a regular file")
-        with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > limit:
-                raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
-            return file.read()
+        if status.st_size > limit:
+            raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 TRIGGER = "repro: trigger"
 CANNOT_RUN = 77
-NAME_PATTERN = r"^\w[\w.+-]{0,119}$"
+NAME_PATTERN = r"^\w[\w.+-]{0,119}$(?!\n)"
 
 Symptom = Literal["exception", "crash", "hang", "wrong-result"]
 Evidence = Literal["native", "split-gpu", "cause", "model"]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _NOT_FOR_UV = {
     *("UV_RESOLUTION", "UV_PRERELEASE", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_NO_CACHE"),
     *("UV_LINK_MODE", "UV_MANAGED_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH"),
 }
+_FINDING_UV = threading.Lock()
 
 
 def find_python(version: str, stop: Stop) -> Path | None:
@@ -107,11 +109,17 @@ def _uv(
     downloads: Path,
     stop: Stop,
 ) -> None:
-    try:
-        from uv import find_uv_bin
-    except ImportError as error:
-        raise BuildError("uv is not installed; install it, or use --python") from error
     options = ["--no-python-downloads", "--no-progress", "--color=never"]
-    command = [find_uv_bin(), *arguments, *options, "--cache-dir", str(downloads / "uv")]
+    command = [_uv_program(), *arguments, *options, "--cache-dir", str(downloads / "uv")]
     inherited = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_UV}
     run_tool(doing, command, {**inherited, **variables}, folder, stop)
+
+
+def _uv_program() -> str:
+    # The search reads sysconfig, whose first use is not safe in several threads before Python 3.12.
+    with _FINDING_UV:
+        try:
+            from uv import find_uv_bin
+        except ImportError as error:
+            raise BuildError("uv is not installed; install it, or use --python") from error
+        return find_uv_bin()

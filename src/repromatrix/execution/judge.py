@@ -88,6 +88,8 @@ def _never_ran(detail: str) -> str | None:
         return "add the package with --with"
     if re.match(r"(Syntax|Indentation|Tab)Error", detail):
         return "this build's Python cannot read the script"
+    if "No space left on device" in detail:
+        return "free some space, or point TMPDIR at another disk"
     return None
 
 

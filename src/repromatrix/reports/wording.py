@@ -91,6 +91,8 @@ def why_unmeasured_by_machine(cells: Iterable[Cell], limit: int = 3) -> list[str
 
 
 def hardware_words(hardware: Hardware) -> str:
+    if not hardware.cores:  # A Slurm task that never reached a node.
+        return "unknown hardware"
     cards = Counter((card.model, card.architecture, card.memory_gib) for card in hardware.gpus)
     gpus = [
         f"{number} x {model} ({architecture}, {memory:.0f} GiB)"

@@ -71,7 +71,7 @@ def _counts_agree(record: Record) -> bool:
     return hits == 0 < runs if record.verdict == "clean" else hits <= runs
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path | str) -> Record:
     try:
         return decode_record(files.read_bytes(path, MAX_FILE_BYTES))
     except NewerFormat as error:
@@ -89,7 +89,8 @@ def load_results(folders: Iterable[Path]) -> Results:
             raise InputError(f"{top}: no such results folder")
         for folder, name in _record_files(top, problems):
             try:
-                record = read_record(folder / name)
+                # Making a Path for each file would take as long as decoding it.
+                record = read_record(f"{folder}/{name}")
             except InputError as error:
                 problems.append(str(error))
                 continue

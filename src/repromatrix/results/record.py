@@ -11,7 +11,7 @@ from repromatrix.planning.build import Source, Vendor
 FORMAT = 1
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
-FileName = Annotated[str, Meta(pattern=r"^\w[\w.+-]{0,199}$")]
+FileName = Annotated[str, Meta(pattern=r"^\w[\w.+-]{0,199}$(?!\n)")]
 Count = Annotated[int, Meta(ge=0)]
 
 

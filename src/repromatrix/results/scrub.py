@@ -20,16 +20,18 @@ _SECRET_NAME = re.compile(
 )
 _MIN_SECRET_LENGTH = 6
 _CREDENTIALS = re.compile(r"://([^/\s]+)@")
+_URL = r"(?<![a-z0-9+])(?!file:)[a-z][a-z0-9+]{1,15}://(<secret>|[^\s\"'`<>)\]])+"
 _PATTERNS = [
     (re.compile(r"\x1b\[[0-9;?]*[A-Za-z]"), ""),
-    (re.compile(r"(?<![a-z0-9+])(?!file:)[a-z][a-z0-9+]{1,15}://[^\s\"'`<>)\]]+"), "<address>"),
+    (re.compile(_URL), "<address>"),
     (re.compile(r"\b(hf_|gh[pousr]_|github_pat_|pypi-|sk-|glpat-|xox.-)[\w-]{20,}"), "<secret>"),
     (re.compile(r"\b(AKIA|ASIA)[A-Z0-9]{16}\b"), "<secret>"),
     (re.compile(r"\b(GPU|MIG)-[0-9a-f]{8}[0-9a-f-]*"), "<gpu>"),
 ]
-# Not after `==`, where four numbers are a version; and with three colons, which `c10::add` lacks.
+# Not after `==`, where four numbers are a version; and not as short as `c10::add`.
 _IP_ADDRESS = re.compile(
-    r"(?<![\w.])(?<!==)(\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4})(?!\w|\.\d)"
+    r"(?<![\w.])(?<!==)(\d{1,3}(\.\d{1,3}){3}|[0-9a-f]{4}:([0-9a-f]{0,4}:){1,6}[0-9a-f]{1,4})"
+    r"(?!\w|\.\d)"
 )
 # Replacing these would garble "root rank" and the like, and they name nobody.
 _COMMON_NAMES = {"root", "user", "admin", "runner", "ubuntu", "localhost", "main", "test"}

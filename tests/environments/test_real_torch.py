@@ -1,0 +1,30 @@
+"""Real torch from conda-forge, in a cache of the test's own."""
+
+import pytest
+from support.command import repromatrix_json
+from support.scripts import write_script
+
+pytestmark = pytest.mark.network
+
+MISMATCHED_COLLECTIVES = """
+import os, tempfile, torch, torch.distributed as dist, torch.multiprocessing as mp
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+def work(rank, path):
+    dist.init_process_group("gloo", init_method="file://" + path, rank=rank, world_size=2)
+    dist.recv(torch.ones(1), 0) if rank else dist.all_reduce(torch.ones(1))
+if __name__ == "__main__":
+    mp.spawn(work, (tempfile.mktemp(),), nprocs=2)
+"""
+
+
+def test_real_verdicts_on_a_real_build(tmp_path):
+    names = ["gloo_gather_strided_input", "init_runs_collective_barrier"]
+    build = ["--build", "2.6.0+conda"]
+    gather, barrier = repromatrix_json("run", *names, *build, cwd=tmp_path)
+    assert (gather["verdict"], gather["symptom"]) == ("reproduced", "wrong-result")
+    assert gather["variants"] == {"dense": "clean", "contiguous": "clean"}
+    assert (barrier["verdict"], barrier["evidence"]) == ("clean", "cause")
+
+    script = write_script(tmp_path / "mine.py", MISMATCHED_COLLECTIVES)
+    (hang,) = repromatrix_json("run", script, *build, "--timeout", 5, cwd=tmp_path)
+    assert hang["reason"] == "rank 0 in all_reduce, rank 1 in recv"

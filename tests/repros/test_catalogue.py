@@ -1,0 +1,39 @@
+"""What holds for every repro that we ship."""
+
+import ast
+import sys
+
+import pytest
+
+from repromatrix import locations
+from repromatrix.catalog.header import read_repro
+from repromatrix.catalog.notes import read_notes
+
+PATHS = sorted(locations.packaged("repros").glob("*.py"))
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_a_repro_keeps_the_rules(path):
+    repro = read_repro(path)
+    header, notes = repro.header, read_notes(repro)
+    assert header.source.startswith("https://")
+    assert header.area != "other"
+    assert header.failure in {None, *(other.stem for other in PATHS)}
+    assert any(variant.role == "control" for variant in header.variants.values())
+    assert all(variant.summary for variant in header.variants.values())
+    assert header.signature or header.symptom == "crash"
+    assert repro.marks_trigger
+    assert notes.symptom and notes.cause and notes.cure
+    if header.symptom == "hang":
+        assert "REPROMATRIX_RUN" in repro.text, "run alone, a hang must end itself"
+
+    imported = set()
+    for node in ast.walk(ast.parse(repro.text, feature_version=(3, 8))):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            imported.add(node.module.partition(".")[0])
+    declared = " ".join(repro.dependencies).replace("-", "_")
+    for name in imported - sys.stdlib_module_names - {"torch", "numpy"}:
+        assert name in declared
