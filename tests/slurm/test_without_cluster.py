@@ -11,7 +11,7 @@ from support.command import repromatrix, repromatrix_json
 
 from repromatrix.catalog.header import read_repro
 from repromatrix.cli import slurm_prepare
-from repromatrix.cli.slurm_job import Journal, Noted
+from repromatrix.cli.slurm.job import Journal, Noted
 from repromatrix.errors import InputError
 from repromatrix.execution import slurm
 from repromatrix.planning.matrix import load_matrix

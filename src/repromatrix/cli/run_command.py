@@ -8,9 +8,10 @@ from pathlib import Path
 
 from repromatrix.catalog.catalogue import load_catalogue, select
 from repromatrix.catalog.repro import Repro
-from repromatrix.cli import options, slurm_submit
-from repromatrix.cli.slurm_prepare import prepare
-from repromatrix.cli.slurm_unplaced import forget_unplaced
+from repromatrix.cli import options
+from repromatrix.cli.slurm.prepare import prepare
+from repromatrix.cli.slurm.submit import run_on_slurm, show_plan
+from repromatrix.cli.slurm.unplaced import forget_unplaced
 from repromatrix.environments.identity import Environment, existing_build
 from repromatrix.errors import InputError
 from repromatrix.execution.verdict import FAILING, VERDICTS
@@ -82,13 +83,13 @@ def main(args: argparse.Namespace) -> int:
     records: list[Record] = []
     prepared = True
     if args.dry_run and (args.slurm or args.prepare):
-        slurm_submit.show_plan(args, repros, builds)
+        show_plan(args, repros, builds)
     elif args.prepare:
         prepared = prepare(repros, builds)
         if args.json:
             options.print_json([])
     elif args.slurm:
-        records = slurm_submit.run_on_slurm(args, repros, builds)
+        records = run_on_slurm(args, repros, builds)
     else:
         records = _run_here(args, repros, builds, settings)
     if not (args.dry_run or args.prepare):

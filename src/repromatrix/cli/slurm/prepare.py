@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from repromatrix import locations
 from repromatrix.catalog.repro import Repro
-from repromatrix.cli.slurm_unplaced import plan_for_any_node
+from repromatrix.cli.slurm.unplaced import plan_for_any_node
 from repromatrix.environments.provider import Provider
 from repromatrix.errors import BuildError
 from repromatrix.planning.build import Build

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from repromatrix.cli.slurm_job import Ended, Journal, Noted, Saved, Started
+from repromatrix.cli.slurm.job import Ended, Journal, Noted, Saved, Started
 from repromatrix.execution import slurm
 from repromatrix.planning.build import Build
 from repromatrix.planning.machine import Machine

@@ -15,9 +15,9 @@ from pathlib import Path
 from repromatrix import locations
 from repromatrix.catalog.repro import Repro
 from repromatrix.cli import options
-from repromatrix.cli.slurm_gather import Task, follow
-from repromatrix.cli.slurm_job import PASSED_FLAGS, Job, Journal, write_job
-from repromatrix.cli.slurm_unplaced import NO_NODE, plan_for_any_node, save_unplaced
+from repromatrix.cli.slurm.gather import Task, follow
+from repromatrix.cli.slurm.job import PASSED_FLAGS, Job, Journal, write_job
+from repromatrix.cli.slurm.unplaced import NO_NODE, plan_for_any_node, save_unplaced
 from repromatrix.errors import Failure, InputError
 from repromatrix.execution import slurm
 from repromatrix.execution.measurement import not_run
@@ -102,7 +102,7 @@ def _write_job(
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "REPROMATRIX_CACHE": str(locations.cache_folder()),
     }
-    command = [sys.executable, "-P", "-m", "repromatrix.cli.slurm_task", str(folder)]
+    command = [sys.executable, "-P", "-m", "repromatrix.cli.slurm.task", str(folder)]
     script = slurm.batch_script(command, variables, Path.cwd(), folder)
     (folder / "job.sh").write_bytes(os.fsencode(script))
     return script

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from repromatrix.catalog.header import read_repro
 from repromatrix.cli import options
-from repromatrix.cli.slurm_job import Ended, Job, Journal, Noted, Saved, Started, read_job
-from repromatrix.cli.slurm_unplaced import forget_unplaced
+from repromatrix.cli.slurm.job import Ended, Job, Journal, Noted, Saved, Started, read_job
+from repromatrix.cli.slurm.unplaced import forget_unplaced
 from repromatrix.environments.identity import Environment, existing_build
 from repromatrix.errors import Failure
 from repromatrix.execution.measurement import Measurement
