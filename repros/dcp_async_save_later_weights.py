@@ -33,6 +33,7 @@ try:
     import torch
     import torch.distributed as dist
     import torch.distributed.checkpoint as dcp
+    import torch.multiprocessing as mp
 except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
@@ -48,8 +49,8 @@ class SlowDisk(dcp.FileSystemWriter):
         return super().write_data(plan, planner)
 
 
-def main(variant: str, folder: str) -> None:
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+def run_rank(rank: int, variant: str, folder: str) -> None:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=rank, world_size=1)
     weight = torch.ones(2)
 
     print("repro: trigger", flush=True)
@@ -64,7 +65,6 @@ def main(variant: str, folder: str) -> None:
 
     loaded = {"weight": torch.zeros(2)}
     dcp.load(loaded, checkpoint_id=folder)
-    dist.destroy_process_group()
     got = loaded["weight"].tolist()
     assert got == [1.0, 1.0], f"the checkpoint holds {got}, but async_save was given [1.0, 1.0]"
 
@@ -76,4 +76,5 @@ if __name__ == "__main__":
     print(f"torch {torch.__version__}, on CPU", flush=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
-        main(variant, folder)
+        # A forked rank exits without gloo's teardown, which can deadlock for reasons of its own.
+        mp.start_processes(run_rank, (variant, folder), start_method="fork")

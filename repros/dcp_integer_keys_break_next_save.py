@@ -37,6 +37,7 @@ try:
     import torch
     import torch.distributed as dist
     import torch.distributed.checkpoint as dcp
+    import torch.multiprocessing as mp
     from torch.optim.lr_scheduler import MultiStepLR, StepLR
 except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
@@ -48,8 +49,8 @@ def build_scheduler(variant: str) -> object:
     return StepLR(optimizer, 30) if variant == "step-lr" else MultiStepLR(optimizer, [30])
 
 
-def main(variant: str, folder: str) -> None:
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+def run_rank(rank: int, variant: str, folder: str) -> None:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=rank, world_size=1)
     first, second = f"{folder}/first", f"{folder}/second"
     dcp.save({"scheduler": build_scheduler(variant)}, storage_writer=dcp.FileSystemWriter(first))
 
@@ -58,10 +59,7 @@ def main(variant: str, folder: str) -> None:
     dcp.load({"scheduler": resumed}, storage_reader=dcp.FileSystemReader(first))
     if variant == "drop-string-keys":
         resumed.milestones.pop("30", None)
-    try:
-        dcp.save({"scheduler": resumed}, storage_writer=dcp.FileSystemWriter(second))
-    finally:
-        dist.destroy_process_group()
+    dcp.save({"scheduler": resumed}, storage_writer=dcp.FileSystemWriter(second))
 
 
 if __name__ == "__main__":
@@ -71,4 +69,5 @@ if __name__ == "__main__":
     print(f"torch {torch.__version__}, on CPU", flush=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
-        main(variant, folder)
+        # A forked rank exits without gloo's teardown, which can deadlock for reasons of its own.
+        mp.start_processes(run_rank, (variant, folder), start_method="fork")

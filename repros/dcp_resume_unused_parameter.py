@@ -38,6 +38,7 @@ try:
     import torch
     import torch.distributed as dist
     import torch.distributed.checkpoint as dcp
+    import torch.multiprocessing as mp
     from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
 except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
@@ -50,8 +51,8 @@ def build(variant: str) -> tuple:
     return model, torch.optim.AdamW(trained.parameters())
 
 
-def main(variant: str, folder: str) -> None:
-    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+def run_rank(rank: int, variant: str, folder: str) -> None:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=rank, world_size=1)
     model, optimizer = build(variant)
     for name in ("text", "vision") if variant == "all-used" else ("text",):
         model[name](torch.ones(2)).sum().backward()
@@ -62,10 +63,7 @@ def main(variant: str, folder: str) -> None:
 
     print("repro: trigger", flush=True)
     loaded = {"optimizer": get_optimizer_state_dict(*build(variant))}
-    try:
-        dcp.load(loaded, storage_reader=dcp.FileSystemReader(folder))
-    finally:
-        dist.destroy_process_group()
+    dcp.load(loaded, storage_reader=dcp.FileSystemReader(folder))
     before, after = (each["optimizer"]["state"]["text.bias"]["exp_avg"] for each in (saved, loaded))
     assert torch.equal(before, after), f"the momentum {before} was loaded as {after}"
 
@@ -77,4 +75,5 @@ if __name__ == "__main__":
     print(f"torch {torch.__version__}, on CPU", flush=True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
-        main(variant, folder)
+        # A forked rank exits without gloo's teardown, which can deadlock for reasons of its own.
+        mp.start_processes(run_rank, (variant, folder), start_method="fork")

@@ -38,6 +38,10 @@ except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
 
+# The ranks meet outside gloo and exit without destroying their groups, because gloo's teardown
+# can fail or deadlock for reasons of its own.
+ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
+
 
 class TwoBranches(torch.nn.Module):
     def __init__(self) -> None:
@@ -53,16 +57,15 @@ def run_rank(rank: int, variant: str, folder: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     model = DistributedDataParallel(TwoBranches(), find_unused_parameters=True)
     batch = torch.tensor([10.0 if rank == 0 else 30.0])
-    dist.barrier()
+    ALL_RANKS.wait()
 
     print("repro: trigger", flush=True)
     with contextlib.nullcontext() if variant == "always-sync" else model.no_sync():
         model(batch, early=True).backward()
     model(batch, early=variant == "same-branch").backward()
-    dist.barrier()
+    ALL_RANKS.wait()
     got, mean = model.module.early.grad.item(), 40.0 if variant == "same-branch" else 20.0
     assert got == mean, f"rank {rank} holds the gradient {got} for the early branch, not {mean}"
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

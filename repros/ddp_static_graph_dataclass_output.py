@@ -38,6 +38,10 @@ except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
 
+# The ranks meet outside gloo and exit without destroying their groups, because gloo's teardown
+# can fail or deadlock for reasons of its own.
+ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
+
 
 @dataclass
 class Output:
@@ -58,7 +62,7 @@ def run_rank(rank: int, variant: str, folder: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     model = DistributedDataParallel(Model(), static_graph=variant != "dynamic-graph")
     batch = torch.tensor([10.0 if rank == 0 else 30.0])
-    dist.barrier()
+    ALL_RANKS.wait()
 
     print("repro: trigger", flush=True)
     got = []
@@ -67,9 +71,8 @@ def run_rank(rank: int, variant: str, folder: str) -> None:
         output = model(batch, as_dict=variant == "dict")
         (output["loss"] if variant == "dict" else output.loss).backward()
         got.append(model.module.weight.grad.item())
-    dist.barrier()
+    ALL_RANKS.wait()
     assert got == [20.0] * 3, f"rank {rank} computed the gradients {got}, not the mean 20.0"
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

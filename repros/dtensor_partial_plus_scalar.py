@@ -37,22 +37,25 @@ except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
 
+# The ranks meet outside gloo and exit without destroying their groups, because gloo's teardown
+# can fail or deadlock for reasons of its own.
+ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
+
 
 def run_rank(rank: int, variant: str, folder: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     mesh = DeviceMesh("cpu", [0, 1])
     placement = Replicate() if variant == "replicated" else Shard(0)
     values = distribute_tensor(torch.tensor([1.0, 2.0, 3.0, 4.0]), mesh, [placement])
-    dist.barrier()
+    ALL_RANKS.wait()
 
     print("repro: trigger", flush=True)
     total = values.sum()
     if variant == "reduce-first":
         total = total.redistribute(mesh, [Replicate()])
     got = (total + 100).full_tensor().item()
-    dist.barrier()
+    ALL_RANKS.wait()
     assert got == 110, f"sum() + 100 is {got}, not 110"
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

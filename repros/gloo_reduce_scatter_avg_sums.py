@@ -35,12 +35,16 @@ except ModuleNotFoundError as missing:
     print(f"needs {missing.name}")
     sys.exit(77)
 
+# The ranks meet outside gloo and exit without destroying their groups, because gloo's teardown
+# can fail or deadlock for reasons of its own.
+ALL_RANKS = mp.get_context("fork").Barrier(2, timeout=45)
+
 
 def run_rank(rank: int, variant: str, folder: str) -> None:
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     gradient, shard = torch.full((4,), 10.0 if rank == 0 else 30.0), torch.zeros(2)
     op = dist.ReduceOp.SUM if variant else dist.ReduceOp.AVG
-    dist.barrier()
+    ALL_RANKS.wait()
 
     print("repro: trigger", flush=True)
     try:
@@ -50,12 +54,11 @@ def run_rank(rank: int, variant: str, folder: str) -> None:
             raise
         print(f"torch refuses the call: {error}", flush=True)
         shard = None
-    dist.barrier()
+    ALL_RANKS.wait()
     if shard is not None:
         got = (shard / 2 if variant == "sum-and-divide" else shard).tolist()
         name, wanted = ("sum", 40.0) if variant == "sum" else ("average", 20.0)
         assert got == [wanted] * 2, f"the {name} of 10 and 30 came out as {got}"
-    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -88,7 +88,9 @@ def make_trainer() -> pl.Trainer:
         ranks = {"gpus": "0,1", "distributed_backend": "ddp"}
         quiet = {"checkpoint_callback": False, "progress_bar_refresh_rate": 0}
     else:
-        alone = pl.plugins.environments.LightningEnvironment()  # or it starts MPI to look for ranks
+        from pytorch_lightning.plugins.environments import LightningEnvironment
+
+        alone = LightningEnvironment()  # or Lightning starts MPI to look for ranks
         ranks = {"accelerator": "gpu", "devices": 2, "strategy": "ddp", "plugins": [alone]}
         quiet = {"enable_checkpointing": False, "enable_progress_bar": False}
     return pl.Trainer(max_epochs=1, logger=False, **ranks, **quiet)
