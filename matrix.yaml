@@ -14,6 +14,7 @@ profiles:
              2.15.0+cu132, 2.16.0+cu132]
   cuda: ["*+cu*"]
   rocm: ["*+rocm*"]
+  all: ["*"]
 
 # `pypi` is the flavour that PyPI ships. `conda` is conda-forge's CPU build.
 releases:

@@ -101,11 +101,8 @@ def publish(session: nox.Session) -> None:
 @nox.session(python=False)
 def benchmark(session: nox.Session) -> None:
     """Time the same runs with plain Nox, with `nox -j` and with repromatrix. Slow."""
-    session.run(sys.executable, "-m", "benchmarks.against_nox", *session.posargs, env=on_path())
-
-
-def on_path() -> dict[str, str]:
-    return {"PYTHONPATH": str(Path("src").resolve())}
+    variables = {"PYTHONPATH": str(Path("src").resolve())}
+    session.run(sys.executable, "benchmarks/against_nox.py", *session.posargs, env=variables)
 
 
 @nox.session(venv_backend="uv", reuse_venv=True)

@@ -10,7 +10,7 @@ import pytest
 from support.command import repromatrix, repromatrix_json
 
 from repromatrix.catalog.header import read_repro
-from repromatrix.cli import slurm_prepare
+from repromatrix.cli.slurm import prepare
 from repromatrix.cli.slurm.job import Journal, Noted
 from repromatrix.errors import InputError
 from repromatrix.execution import slurm
@@ -134,7 +134,7 @@ def test_bad_input(flags, message):
 def test_prepare_wants_the_extras_of_every_run_that_some_node_could_do():
     def needs(build):
         repros = [read_repro(Path("much.py"))]
-        return set(slurm_prepare.environments_needed(repros, find_build(load_matrix(), build)))
+        return set(prepare.environments_needed(repros, find_build(load_matrix(), build)))
 
     assert needs("2.7.1+conda") == {((), None)}
     assert needs("2.7.1+cu126") == {

@@ -1,0 +1,137 @@
+"""Times the same runs with repromatrix, with a plain noxfile, and with that under `nox -j`.
+
+Usage: nox -s benchmark -- [arguments of `repromatrix run` that choose repros and builds]
+
+Each way starts with empty caches, and then runs again warm. The plain noxfile is given exactly the
+runs that repromatrix made, and fails if one of them ends otherwise.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from repromatrix.catalog.catalogue import load_catalogue
+from repromatrix.environments import conda, wheels
+from repromatrix.planning.build import id_order
+from repromatrix.planning.cells import Cell
+from repromatrix.planning.detection import detect_machine
+from repromatrix.planning.matrix import load_matrix
+from repromatrix.results.reading import load_results
+
+
+@dataclass(frozen=True)
+class Timing:
+    cold: float
+    warm: float
+    disk_gb: float
+
+
+def timed(command: list[str], variables: dict[str, str]) -> float:
+    # Without bytecode, each fresh interpreter would compile torch again.
+    inherited = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    started = time.monotonic()
+    done = subprocess.run(command, env=inherited | variables, capture_output=True, text=True)
+    seconds = time.monotonic() - started
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    print(f"{seconds:7.1f} s  {' '.join(command[2:])}", file=sys.stderr)
+    return seconds
+
+
+def cold_then_warm(
+    cold: list[str], warm: list[str], caches: dict[str, str], folder: Path
+) -> Timing:
+    seconds = timed(cold, caches), timed(warm, caches)
+    used = int(subprocess.check_output(["du", "-sB1", folder]).split()[0])
+    shutil.rmtree(folder)
+    return Timing(*seconds, used / 1e9)
+
+
+def time_repromatrix(arguments: list[str], folder: Path, results: Path) -> Timing:
+    command = [sys.executable, "-m", "repromatrix", "run", *arguments, "--results", str(results)]
+    return cold_then_warm(command, command, {"REPROMATRIX_CACHE": str(folder)}, folder)
+
+
+def time_nox(jobs: int, folder: Path, plan: Path) -> Timing:
+    noxfile = Path(__file__).with_name("plain_noxfile.py")
+    command = [sys.executable, "-m", "nox", "-f", str(noxfile), "--envdir", str(folder / "envs")]
+    command += ["-j", str(jobs)]
+    variables = {
+        "BENCHMARK_PLAN": str(plan),
+        "MAMBA_ROOT_PREFIX": str(folder / "mamba"),
+        "CONDA_PKGS_DIRS": str(folder / "mamba/pkgs"),
+        "PIP_CACHE_DIR": str(folder / "pip"),
+        "PYTHONPATH": "",
+    }
+    return cold_then_warm(command, [*command, "--no-install"], variables, folder)
+
+
+def plan_of(results: Path) -> dict[str, dict[str, Any]]:
+    """A session for each environment, the slowest first, which suits `nox -j`."""
+    repros, builds = load_catalogue().repros, load_matrix().builds
+    sessions: dict[str, dict[str, Any]] = {}
+    records = [stored.record for stored in load_results([results]).cells]
+    for record in sorted(records, key=lambda r: (id_order(r.build), r.repro), reverse=True):
+        cell = Cell(repros[record.repro], builds[record.build])
+        histories = {"": record.history} | {n: v.history for n, v in record.variants.items()}
+        for name, history in histories.items():
+            variant = cell.repro.header.variants.get(name)
+            packages = [package for package in cell.packages(variant) if package != "numpy"]
+            for run in history:
+                key = " ".join([record.build, *packages])
+                sessions.setdefault(key, new_session(cell, packages))["runs"].append(
+                    {
+                        "argv": [str(cell.repro.path), *filter(None, [name])],
+                        "env": variant.env if variant else {},
+                        "timeout": record.settings.timeout,
+                        "passed": run.outcome == "pass",
+                    }
+                )
+    return {f"env{number}": session for number, session in enumerate(sessions.values())}
+
+
+def new_session(cell: Cell, packages: list[str]) -> dict[str, Any]:
+    build = cell.build
+    from_conda = build.source == "conda"
+    base = [] if from_conda else wheels.requirements_of(build, torchvision=False)
+    return {
+        "python": build.python,
+        "conda": conda.specs_of(build, torchvision=False) if from_conda else [],
+        "pip": base + packages,
+        "runs": [],
+    }
+
+
+def main(arguments: list[str]) -> None:
+    if not shutil.which("micromamba"):
+        sys.exit("the plain noxfile needs micromamba on PATH")
+    machine = detect_machine()
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as name:
+        folder = Path(name)
+        ours = time_repromatrix(arguments, folder / "ours", folder / "results")
+        plan = plan_of(folder / "results")
+        (folder / "plan.json").write_text(json.dumps(plan))
+        ways = {"repromatrix": ours}
+        for label, jobs in (("plain Nox", 1), (f"nox -j {machine.cores}", machine.cores)):
+            ways[label] = time_nox(jobs, folder / "nox", folder / "plan.json")
+    runs = sum(len(session["runs"]) for session in plan.values())
+    print(f"{runs} runs in {len(plan)} environments, on {machine.name}\n")
+    rows = [
+        [label, way.warm, way.warm / ours.warm, way.cold, way.cold / ours.cold, way.disk_gb]
+        for label, way in ways.items()
+    ]
+    heads = ["", "Warm, s", "Ratio", "Cold, s", "Ratio", "Disk, GB"]
+    print(tabulate(rows, heads, "github", floatfmt=("", ".0f", ".1f", ".0f", ".1f", ".1f")))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
