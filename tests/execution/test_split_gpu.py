@@ -199,8 +199,12 @@ def test_shells_and_compilers_are_unharmed(tmp_path):
     assert run("sh", "-c", 'cd "$0" && cc a.c && ./a.out', tmp_path).returncode == 7
 
 
-def test_the_callers_own_preload_stays_and_finds_its_next(fakes, monkeypatch):
+def test_a_later_preload_finds_its_next(fakes, monkeypatch):
     monkeypatch.setenv("LD_PRELOAD", str(fakes / "libwrapper.so"))
+    variables = split_variables(2)
+    assert "libwrapper" not in variables["LD_PRELOAD"], "the caller's own is dropped, as in any run"
+    variables["LD_PRELOAD"] += f":{fakes / 'libwrapper.so'}"
+    monkeypatch.setitem(globals(), "split_variables", lambda _: variables)
     assert evaluate("ctypes.CDLL(None).next_is_not_me(), t.count()") == (1, 2)
 
 

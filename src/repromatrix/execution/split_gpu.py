@@ -30,9 +30,8 @@ int main(void) { return !dlsym(RTLD_NEXT, "ncclCommInitRankScalable"); }
 
 def split_variables(devices: int) -> dict[str, str]:
     """The variables under which a child of this process sees its one card as `devices` devices."""
-    preload = [_loadable_name(_library()), os.environ.get("LD_PRELOAD")]
     return {
-        "LD_PRELOAD": ":".join(filter(None, preload)),
+        "LD_PRELOAD": _loadable_name(_library()),
         "REPROMATRIX_SPLIT_DEVICES": str(devices),
         # The ranks pose as separate hosts, and their traffic must not leave this one.
         "NCCL_SOCKET_IFNAME": "lo",

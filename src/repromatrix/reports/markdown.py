@@ -10,7 +10,7 @@ from repromatrix.execution.verdict import FAILING
 from repromatrix.planning.build import id_order, split_id
 from repromatrix.reports import wording
 from repromatrix.reports.ranges import Line, disagreements, lines_of
-from repromatrix.reports.table import Cell, Row, Table, documented_failures, group
+from repromatrix.reports.table import Cell, Row, Table, by_machine, documented_failures, group
 from repromatrix.reports.wording import counted
 
 MAX_COLUMNS = 10
@@ -55,7 +55,7 @@ def _blocks(table: Table) -> Iterator[str]:
     )
     yield from _summary(table)
     yield from _legend()
-    for machine, own in sorted(group(cells, lambda cell: cell.record.machine).items()):
+    for machine, own in by_machine(cells).items():
         yield f"## Machine {escape(machine)}"
         yield f"Hardware: {escape(wording.machine_words(own))}."
         yield from _machine(own)

@@ -48,7 +48,8 @@ def render_svg(table: Table) -> str:
     places = {(c.record.machine, c.record.build) for r in rows for c in r.cells if c.ran}
     # If some must go, the old builds are missed least.
     newest = sorted(places, key=lambda place: (id_order(place[1]), place[0]))[-MAX_COLUMNS:]
-    machines = group(sorted(newest, key=lambda place: place[0]), lambda place: place[0])
+    newest.sort(key=lambda place: table.machines.index(place[0]))
+    machines = group(newest, lambda place: place[0])
 
     left = MARGIN + round(LETTER * max((len(_label(row)) for row in rows), default=0)) + 10
     top = MARGIN + 26 + round(LETTER * max((len(_cut(b)) for _, b in newest), default=0))

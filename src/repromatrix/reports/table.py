@@ -72,9 +72,11 @@ def build_table(
     cells = [Cell(one.record, one.folder, is_stale(one.record, catalogue)) for one in stored]
     builds = sorted({cell.record.build for cell in cells}, key=id_order)
     place = {build: number for number, build in enumerate(builds)}
+    machines = list(by_machine(cells))
+    rank = {machine: number for number, machine in enumerate(machines)}
     rows = {}
     for name, own in group(cells, lambda cell: cell.record.repro).items():
-        own.sort(key=lambda cell: (cell.record.machine, place[cell.record.build]))
+        own.sort(key=lambda cell: (rank[cell.record.machine], place[cell.record.build]))
         repro = catalogue.repros.get(name)
         latest = max(own, key=lambda cell: cell.record.date).record
         rows[name] = Row(name, _about(repro) if repro else latest.about, repro, own)
@@ -86,7 +88,7 @@ def build_table(
     return Table(
         rows=sorted(rows.values(), key=lambda row: (row.about.area, row.name)),
         builds=builds,
-        machines=sorted({cell.record.machine for cell in cells}),
+        machines=machines,
         releases=frozenset(releases),
     )
 
@@ -110,6 +112,12 @@ def documented_failures(table: Table) -> list[list[Row]]:
         for failure, rows in sorted(groups.items())
     ]
     return sorted(failures, key=lambda rows: (not _seen(rows[0]), not any(map(_seen, rows))))
+
+
+def by_machine(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    """The machine with the most cells leads, since it has the most to tell."""
+    machines = group(cells, lambda cell: cell.record.machine)
+    return dict(sorted(machines.items(), key=lambda item: (-len(item[1]), item[0])))
 
 
 def _seen(row: Row) -> bool:

@@ -13,7 +13,7 @@ from repromatrix.planning.build import id_order, split_id
 from repromatrix.reports import ranges, wording
 from repromatrix.reports.site import addresses, evidence, marks
 from repromatrix.reports.site.folder import Pages, write_site
-from repromatrix.reports.table import Cell, Table, documented_failures, group
+from repromatrix.reports.table import Table, by_machine, documented_failures, group
 
 _HERE = Path(__file__).parent
 _ASSETS = ("site.css", "grid.css", "site.js", "grid.js")
@@ -51,7 +51,7 @@ def _pages(table: Table) -> Pages:
         pages[list_files[key]] = partial(_plain_text, text)
     for row in table.rows:
         turns = ranges.changes(lines[row.name])
-        machines = _by_machine(row.cells)
+        machines = by_machine(row.cells)
         add(addresses.repro_page(row.name), "repro.html", row=row, turns=turns, machines=machines)
         for machine, own in machines.items():
             path = addresses.cells_page(row.name, machine)
@@ -59,14 +59,14 @@ def _pages(table: Table) -> Pages:
     by_build = group(cells, lambda cell: cell.record.build)
     line_up = [None, *table.builds, None]
     for before, build, after in zip(line_up, table.builds, line_up[2:], strict=False):
-        machines = _by_machine(by_build[build])
+        machines = by_machine(by_build[build])
         path = addresses.build_page(build)
         add(path, "build.html", build=build, before=before, after=after, machines=machines)
     add(
         "index.html",
         "index.html",
         grid=marks.grid_data(table, lines, notes),
-        machines=_by_machine(cells),
+        machines=by_machine(cells),
         flavors=_flavor_choices(table.builds),
         verdicts=Counter(cell.record.verdict for cell in cells if cell.counts),
     )
@@ -75,10 +75,6 @@ def _pages(table: Table) -> Pages:
 
 def _plain_text(text: str) -> bytes:
     return wording.printable(text).encode()
-
-
-def _by_machine(cells: list[Cell]) -> dict[str, list[Cell]]:
-    return dict(sorted(group(cells, lambda cell: cell.record.machine).items()))
 
 
 def _flavor_choices(builds: list[str]) -> list[str]:
