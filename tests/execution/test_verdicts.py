@@ -2,6 +2,7 @@
 
 import pytest
 from support.command import repromatrix, repromatrix_json
+from support.fake_torch import make_fake_python
 from support.scripts import run_one, write_repro, write_script
 
 IN_A_CHILD = """
@@ -160,3 +161,20 @@ def test_stray_variables_are_dropped_or_recorded(tmp_path, fake_python):
     assert {*stray, "PYTHONPATH"} <= set(record["settings"]["dropped_variables"])
     assert record["settings"]["kept_variables"]["HSA_X"] == "2"
     assert not (tmp_path / "litter").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("open(__file__, 'a').write('# edited')", "edited during the run"),
+        ("os.remove(__file__)", "No such file"),
+        ("os.remove(sys.executable)", "cannot start"),
+        ("os.kill(os.getppid(), 15); time.sleep(999)", "ended from outside"),
+    ],
+)
+def test_a_fault_around_the_run_is_an_error_and_no_finding(tmp_path, body, reason):
+    python = make_fake_python(tmp_path / "env")
+    script = write_script(tmp_path / "mine.py", f"import os, sys, time\n{body}")
+    record = run_one(tmp_path, python, script, "--repeat", 2, status=1)
+    assert record["verdict"] == "error"
+    assert reason in record["reason"]

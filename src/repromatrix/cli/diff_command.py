@@ -1,7 +1,6 @@
 """`repromatrix diff`: what does this upgrade change?"""
 
 import argparse
-import json
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -12,6 +11,7 @@ from repromatrix.analysis.diff_output import as_json, as_text
 from repromatrix.analysis.known_results import load_known
 from repromatrix.analysis.screen_text import left_out
 from repromatrix.catalog.catalogue import load_catalogue
+from repromatrix.cli import options
 from repromatrix.errors import InputError, suggest
 from repromatrix.planning.build import id_order, split_id
 from repromatrix.planning.matrix import Matrix, load_matrix
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="read this results folder; may be repeated (default: ./results, else the packaged)",
     )
     parser.add_argument("--machine", metavar="NAME", help="compare on this machine alone")
-    parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+    options.add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -53,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
     ]
     if args.json:
         machines = [as_json(*answer) for answer in answers]
-        print(json.dumps({"before": before, "after": after, "machines": machines}, indent=2))
+        options.print_json({"before": before, "after": after, "machines": machines})
         return 0
     print(f"From {before} to {after}")
     for answer in answers:

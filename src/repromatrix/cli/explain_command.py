@@ -1,7 +1,6 @@
 """`repromatrix explain`: is my error known?"""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
@@ -11,13 +10,14 @@ from repromatrix.analysis.explain_output import as_json, as_text
 from repromatrix.analysis.known_results import load_known
 from repromatrix.analysis.screen_text import left_out
 from repromatrix.catalog.catalogue import Catalogue, load_catalogue
+from repromatrix.cli import options
 from repromatrix.errors import InputError
 from repromatrix.reports.wording import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("log", metavar="LOG", help="the job's log, or - for standard input")
-    parser.add_argument("--json", action="store_true", help="print the candidates as JSON")
+    options.add_json(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -34,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
         raise InputError(f"{folder}: no repro to match against; run this from another folder")
     candidates = rank(reading, catalogue, known.current)
     if args.json:
-        print(json.dumps([as_json(candidate, reading.facts) for candidate in candidates], indent=2))
+        options.print_json([as_json(candidate, reading.facts) for candidate in candidates])
     else:
         print(*as_text(candidates, reading.facts), sep="\n")
     return 0

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from repromatrix.catalog.header import read_repro
 from repromatrix.environments.identity import Environment
-from repromatrix.errors import BuildError
+from repromatrix.errors import BuildError, Failure
 from repromatrix.execution.judge import Finding, judge_cell, judge_run, judge_series
 from repromatrix.execution.observation import Observation
 from repromatrix.execution.verdict import FAILING, Verdict
@@ -54,10 +55,14 @@ def not_run(cell: Cell, verdict: Verdict, reason: str, log: str = "") -> Measure
 
 def measure(cell: Cell, bench: Workbench, gpus: Sequence[Gpu]) -> Measurement:
     """An inconclusive cell is tried again, in fresh interpreters in case a fork caused it."""
-    first = _attempt(cell, bench, gpus, fresh=False)
-    if first.verdict != "inconclusive":
-        return first
-    return dataclasses.replace(_attempt(cell, bench, gpus, fresh=True), first_attempt=first)
+    measurement = _attempt(cell, bench, gpus, fresh=False)
+    if measurement.verdict == "inconclusive":
+        second = _attempt(cell, bench, gpus, fresh=True)
+        measurement = dataclasses.replace(second, first_attempt=measurement)
+    # The record would carry the hash of a script other than the one that ran.
+    if read_repro(cell.repro.path).sha256 != cell.repro.sha256:
+        raise Failure("the script was edited during the run")
+    return measurement
 
 
 def _attempt(cell: Cell, bench: Workbench, gpus: Sequence[Gpu], *, fresh: bool) -> Measurement:

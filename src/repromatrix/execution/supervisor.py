@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repromatrix.catalog.repro import TRIGGER
+from repromatrix.errors import Failure
 from repromatrix.execution import load, stacks
 from repromatrix.execution.capture import Capture
 from repromatrix.execution.observation import Observation
@@ -17,6 +18,7 @@ from repromatrix.processes import Stop, Tree
 START_SECONDS = 120.0
 RUN_FOLDER_PREFIX = "repromatrix-run-"
 _TRIGGER = TRIGGER.encode()
+_NOT_STARTED = "repromatrix cannot start "
 _TICK_SECONDS = 0.25
 _MAX_STRETCH = 20
 # multiprocessing puts sockets below TMPDIR, and a socket's path may have 107 bytes.
@@ -52,7 +54,10 @@ def observe(launch: Launcher, subject: Subject, limits: Limits, stop: Stop) -> O
             variables["TMPDIR"] = str(folder / "tmp")
         run = _Run(subject, limits, watcher, stop)
         with launch(folder / "work", variables) as tree:
-            return run.follow(tree)
+            seen = run.follow(tree)
+        if seen.status == 127 and (output := seen.before + seen.after).startswith(_NOT_STARTED):
+            raise Failure(output.strip())
+        return seen
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -25,7 +25,7 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 HERE = sys.path.pop(0)
-fork_and_keep = runpy.run_path(f"{HERE}/keeper.py")["fork_and_keep"]
+KEEPER = runpy.run_path(f"{HERE}/keeper.py")
 
 
 def serve(descriptor: int) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def serve(descriptor: int) -> dict[str, Any]:
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
-    fork_and_keep(line)
+    KEEPER["fork_and_keep"](line)
     request: dict[str, Any] = json.loads(message)
     if not further:
         return request
@@ -67,7 +67,8 @@ def become_fresh(request: dict[str, Any]) -> None:
     sys.argv = request["argv"]
     watcher = request["variables"]["PYTHONPATH"]
     sys.path[:0] = [os.path.dirname(os.path.realpath(sys.argv[0])), watcher]
-    sys.modules["torch"].default_generator.seed()
+    if generator := getattr(sys.modules["torch"], "default_generator", None):
+        generator.seed()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     path = f"{watcher}/sitecustomize.py"
@@ -94,5 +95,9 @@ def run_as_main(path: str) -> None:
 
 if __name__ == "__main__":
     importlib.import_module("torch")
-    become_fresh(serve(int(sys.argv[1])))
+    own_request = serve(int(sys.argv[1]))
+    try:
+        become_fresh(own_request)
+    except Exception as problem:
+        KEEPER["give_up"](f"a forked run: {problem!r}")
     run_as_main(sys.argv[0])

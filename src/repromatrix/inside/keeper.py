@@ -111,6 +111,12 @@ def _signal_descendants(number: int) -> None:
             continue
 
 
+def give_up(reason: str) -> None:
+    """The supervisor knows these words, and so never takes our failure for the script's."""
+    print(f"repromatrix cannot start {reason}", file=sys.stderr, flush=True)
+    os._exit(127)
+
+
 def _execute(command: list[str]) -> None:
     # A runner started in the background or under nohup would hand down ignored signals.
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
@@ -118,8 +124,7 @@ def _execute(command: list[str]) -> None:
     try:
         os.execvp(command[0], command)
     except OSError as error:
-        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        os._exit(127)
+        give_up(f"{command[0]}: {error.strerror}")
 
 
 if __name__ == "__main__":

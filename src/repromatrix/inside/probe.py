@@ -58,12 +58,13 @@ def conda_packages() -> dict[str, str]:
     return {name: f"{version}={build}" for name, version, build in names}
 
 
+compiled_for = getattr(torch, "version", None)
 identity = {
     "python": platform.python_version(),
     "torch": str(torch.__version__),
     "libc": " ".join(platform.libc_ver()),
-    "cuda": torch.version.cuda,
-    "hip": getattr(torch.version, "hip", None),
+    "cuda": getattr(compiled_for, "cuda", None),
+    "hip": getattr(compiled_for, "hip", None),
     "nccl": loaded_nccl(),
     "architectures": architectures(),
     "packages": python_packages(),
