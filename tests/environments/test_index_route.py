@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.command import repromatrix, repromatrix_json
+from support.fake_torch import write_wheel
 from support.index import write_matrix
 from support.scripts import write_repro, write_script
 
@@ -169,3 +170,15 @@ def test_clean_spares_what_is_not_ours_or_is_in_use(project):
     repromatrix("clean")
     assert list(cache_folder().iterdir()) == [theirs.parent]
     assert theirs.read_text() == "mine"
+
+
+@pytest.mark.network
+def test_dependencies_are_dated_by_pypi_though_the_index_has_no_dates(tmp_path, index, monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    index.add_torch("2.5.1+cpu", requires=["typing-extensions"])
+    write_wheel(index.folder / "cpu", "typing-extensions", "99.0")
+    write_matrix(tmp_path, "2.5.1+cpu")
+    write_repro(tmp_path, "bug", "")
+    assert verdicts(tmp_path) == {("bug", "2.5.1+cpu"): "clean"}
+    (packages,) = tmp_path.glob("results/*/*/packages.*.txt")
+    assert packages.read_text() == "numpy==1.26.2\ntorch==2.5.1+cpu\ntyping-extensions==4.9.0\n"

@@ -16,6 +16,10 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         self.server.asked.append(self.path)
         super().do_GET()
 
+    def send_error(self, code, *args):
+        """PyTorch's index is a bucket, which answers 403 for a package that it lacks."""
+        super().send_error(code if self.path.startswith("/pypi/") else 403, *args)
+
     def log_message(self, *args):
         pass
 

@@ -24,6 +24,8 @@ from repromatrix.processes import Stop
 
 _SHARED_DOWNLOADS = "downloads-shared"
 _READY = "ready.json"
+# Larger sizes are guesses, and a guess must not refuse a build that would fit.
+_LARGEST_MEASURED_GB = 7
 
 
 class _Ready(msgspec.Struct):
@@ -177,7 +179,7 @@ def _intact(folder: Path) -> _Ready | None:
 
 def _check_space(build: Build, folder: Path) -> None:
     free, needed = shutil.disk_usage(folder).free / 1e9, disk_gb(build)
-    if free < needed:
+    if free < min(needed, _LARGEST_MEASURED_GB):
         raise BuildError(
             f"{build.id} needs about {needed:.1f} GB, and the cache's disk has {free:.1f} GB free;"
             " run `repromatrix clean`, or point REPROMATRIX_CACHE at another disk"
