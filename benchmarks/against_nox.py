@@ -2,7 +2,7 @@
 
 Usage: nox -s benchmark -- [arguments of `repromatrix run` that choose repros and builds]
 
-Each way starts with empty caches, and then runs again warm. The plain noxfile is given exactly the
+Each way runs with empty caches, and warm. The plain noxfile is given exactly the
 runs that repromatrix made, and fails if one of them ends otherwise.
 """
 
@@ -47,24 +47,23 @@ def timed(command: list[str], variables: dict[str, str]) -> float:
     return seconds
 
 
-def cold_then_warm(
-    cold: list[str], warm: list[str], caches: dict[str, str], folder: Path
-) -> Timing:
-    seconds = timed(cold, caches), timed(warm, caches)
+def remove(folder: Path) -> float:
+    """Returns the GB that it held."""
     used = int(subprocess.check_output(["du", "-sB1", folder]).split()[0])
     shutil.rmtree(folder)
-    return Timing(*seconds, used / 1e9)
+    return used / 1e9
 
 
 def time_repromatrix(arguments: list[str], folder: Path, results: Path) -> Timing:
     command = [sys.executable, "-m", "repromatrix", "run", *arguments, "--results", str(results)]
-    return cold_then_warm(command, command, {"REPROMATRIX_CACHE": str(folder)}, folder)
+    cache = {"REPROMATRIX_CACHE": str(folder)}
+    return Timing(timed(command, cache), timed(command, cache), remove(folder))
 
 
-def time_nox(jobs: int, folder: Path, plan: Path) -> Timing:
+def time_nox(jobs: int, folder: Path, plan: Path) -> dict[str, Timing]:
     noxfile = Path(__file__).with_name("plain_noxfile.py")
-    command = [sys.executable, "-m", "nox", "-f", str(noxfile), "--envdir", str(folder / "envs")]
-    command += ["-j", str(jobs)]
+    serial = [sys.executable, "-m", "nox", "-f", str(noxfile), "--envdir", str(folder / "envs")]
+    parallel = [*serial, "-j", str(jobs)]
     variables = {
         "BENCHMARK_PLAN": str(plan),
         "MAMBA_ROOT_PREFIX": str(folder / "mamba"),
@@ -72,7 +71,14 @@ def time_nox(jobs: int, folder: Path, plan: Path) -> Timing:
         "PIP_CACHE_DIR": str(folder / "pip"),
         "PYTHONPATH": "",
     }
-    return cold_then_warm(command, [*command, "--no-install"], variables, folder)
+    cold = timed(serial, variables)
+    warm_parallel = timed([*parallel, "--no-install"], variables)
+    plain = Timing(cold, timed([*serial, "--no-install"], variables), remove(folder))
+    cold_parallel = timed(parallel, variables)
+    return {
+        "plain Nox": plain,
+        f"nox -j {jobs}": Timing(cold_parallel, warm_parallel, remove(folder)),
+    }
 
 
 def plan_of(results: Path) -> dict[str, dict[str, Any]]:
@@ -120,9 +126,7 @@ def main(arguments: list[str]) -> None:
         ours = time_repromatrix(arguments, folder / "ours", folder / "results")
         plan = plan_of(folder / "results")
         (folder / "plan.json").write_text(json.dumps(plan))
-        ways = {"repromatrix": ours}
-        for label, jobs in (("plain Nox", 1), (f"nox -j {machine.cores}", machine.cores)):
-            ways[label] = time_nox(jobs, folder / "nox", folder / "plan.json")
+        ways = {"repromatrix": ours} | time_nox(machine.cores, folder / "nox", folder / "plan.json")
     runs = sum(len(session["runs"]) for session in plan.values())
     print(f"{runs} runs in {len(plan)} environments, on {machine.name}\n")
     rows = [
