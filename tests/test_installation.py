@@ -87,7 +87,7 @@ def test_every_command_works_from_an_installation(tmp_path, home, route):
         cells = command("run", script, "vit_ddp_illegal_access", "--build", "2.5.1+cpu")
         assert [cell["verdict"] for cell in cells] == ["reproduced", "skipped"]
         assert cells[0]["reason"] == "AssertionError: é"
-        assert [cell["repro"] for cell in command("report")] == [cell["repro"] for cell in cells]
+        assert {cell["repro"] for cell in command("report")} == {cell["repro"] for cell in cells}
 
     assert (home / ".cache/repromatrix").is_dir()
     assert {path for path in package.rglob("*") if "__pycache__" not in path.parts} == installed

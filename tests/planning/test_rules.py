@@ -23,7 +23,8 @@ CU130 = "2.11.0+cu130"
 
 
 def repro(torch="", flavors=(), symptom="exception", **needs):
-    header = Header("title", symptom=symptom, torch=torch, flavors=flavors, needs=Needs(**needs))
+    source = "https://bugs.example/1" if symptom else ""
+    header = Header("title", source, symptom, torch=torch, flavors=flavors, needs=Needs(**needs))
     return Repro("name", Path("name.py"), "", "", header)
 
 
