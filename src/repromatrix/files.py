@@ -19,8 +19,15 @@ def read_bytes(path: Path | str, limit: int = MAX_TEXT_BYTES) -> bytes:
             raise InputError(f"{path}: not a regular file")
         if status.st_size > limit:
             raise InputError(f"{path}: larger than the limit of {limit / 2**20:g} MiB")
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        # A report reads up to 100,000 files, and `open` makes twice the system calls.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            data = b""
+            while len(data) <= limit and (more := os.read(descriptor, status.st_size + 512)):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 

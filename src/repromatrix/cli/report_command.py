@@ -57,6 +57,8 @@ def main(args: argparse.Namespace) -> int:
     if form != "html":
         # Nothing is freed before the end, and looking for garbage costs a second at 100,000 cells.
         gc.disable()
+    # Nearly all that a report allocates lives to its end, so collecting often only costs time.
+    gc.set_threshold(200_000)
     results = load_results(args.results or [locations.local_or_packaged("results")])
     for problem in results.problems:
         print(f"repromatrix: left out {one_line(problem)}", file=sys.stderr)

@@ -10,10 +10,10 @@ away by starting its own session.
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` takes 10 ms to import.
 import ctypes
 import os
 import select
-import signal
 import sys
 import time
 

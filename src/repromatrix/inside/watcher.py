@@ -10,10 +10,10 @@ patched. In that folder:
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` takes 10 ms to import.
 import _thread
 import faulthandler
 import os
-import signal
 import sys
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
