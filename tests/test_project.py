@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import nox
 import pytest
-from support.scripts import write_repro
+from support.scripts import processes_naming, wait_until, write_repro
 
 from repromatrix.catalog.catalogue import load_catalogue
 from repromatrix.planning.matrix import load_matrix
@@ -108,3 +108,14 @@ def test_each_build_has_a_session_tagged_by_flavour(run_nox):
     listed = json.loads(run_nox("--list", "--json", "--tags", "rocm6.2").stdout)
     assert [session["name"] for session in listed] == ["2.5.0+rocm6.2", "2.5.1+rocm6.2"]
     assert "2.5.1+conda: about" in run_nox("-s", "2.5.1+conda", "--", "--dry-run").stdout
+
+
+def test_a_signal_to_nox_ends_the_repros(tmp_path, fake_python):
+    shutil.copy(ROOT / "noxfile.py", tmp_path)
+    script = write_repro(tmp_path, "bug", "open(__file__ + '.started', 'w')\ntime.sleep(999)")
+    command = [sys.executable, "-m", "nox", "--script-mode=none", "-s", "matrix", "--"]
+    with subprocess.Popen([*command, "--fresh", "--python", fake_python], cwd=tmp_path) as session:
+        wait_until(script.with_suffix(".py.started").exists)
+        session.terminate()
+    assert session.returncode != 0
+    assert processes_naming(script) == []
