@@ -3,7 +3,7 @@
 Usage: nox -s benchmark -- [arguments of `repromatrix run` that choose repros and builds]
 
 Each way runs with empty caches, and warm. The plain noxfile is given exactly the
-runs that repromatrix made, and fails if one of them ends otherwise.
+runs that repromatrix made, and fails if one that is not flaky ends otherwise.
 """
 
 import json
@@ -88,6 +88,7 @@ def plan_of(results: Path) -> dict[str, dict[str, Any]]:
     records = [stored.record for stored in load_results([results]).cells]
     for record in sorted(records, key=lambda r: (id_order(r.build), r.repro), reverse=True):
         cell = Cell(repros[record.repro], builds[record.build])
+        flaky = cell.repro.header.repeat > 1
         histories = {"": record.history} | {n: v.history for n, v in record.variants.items()}
         for name, history in histories.items():
             variant = cell.repro.header.variants.get(name)
@@ -99,7 +100,7 @@ def plan_of(results: Path) -> dict[str, dict[str, Any]]:
                         "argv": [str(cell.repro.path), *filter(None, [name])],
                         "env": variant.env if variant else {},
                         "timeout": record.settings.timeout,
-                        "passed": run.outcome == "pass",
+                        "passes": [True, False] if flaky else [run.outcome == "pass"],
                     }
                 )
     return {f"env{number}": session for number, session in enumerate(sessions.values())}

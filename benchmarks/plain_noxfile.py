@@ -57,7 +57,7 @@ def add_session(name: str, plan: dict[str, Any]) -> None:
         if plan["pip"]:
             session.install(*plan["pip"])
         python = f"{session.bin}/python"
-        differ = [run["argv"] for run in plan["runs"] if run_script(python, run) != run["passed"]]
+        differ = [r["argv"] for r in plan["runs"] if run_script(python, r) not in r["passes"]]
         if differ:
             session.error(f"these ended otherwise than under repromatrix: {differ}")
 
