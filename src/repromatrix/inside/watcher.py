@@ -17,6 +17,9 @@ import os
 import sys
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+# After a fork glibc hands the lost threads' stacks to new ones, and some bugs turn on who gets
+# which. It reuses none over four times the size asked for, so a stack this small stays out of that.
+STACK_BYTES = 256 << 10
 
 
 class ImportClock:
@@ -36,12 +39,14 @@ def watch_this_process() -> None:
         faulthandler.register(signal.SIGURG, file)
         # The new thread inherits a full mask, and so never takes a signal meant for the script.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        usual_size = _thread.stack_size(STACK_BYTES)
         try:
             started = _thread.allocate_lock()
             started.acquire()
             _thread.start_new_thread(tell_rank, (started,))
             started.acquire()  # A thread that starts while the interpreter exits can abort it.
         finally:
+            _thread.stack_size(usual_size)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     except (OSError, RuntimeError):
         return  # Out of files or threads: that may be the very failure, so let the script meet it.
