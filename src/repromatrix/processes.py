@@ -79,12 +79,15 @@ class Tree:
             self._hear_keeper()
         return self._read_output() if self._output in ready else b""
 
+    def keeper_pid(self) -> int | None:
+        """None until the keeper has said it."""
+        return int(self._said.split()[0]) if b"\n" in self._said else None
+
     def members(self) -> list[psutil.Process]:
         """The living processes, without the keeper."""
-        if b"\n" in self._said and self.status is None:
+        if (keeper := self.keeper_pid()) and self.status is None:
             with contextlib.suppress(psutil.NoSuchProcess):
-                keeper = psutil.Process(int(self._said.split()[0]))
-                self._members = keeper.children(recursive=True) or self._members
+                self._members = psutil.Process(keeper).children(recursive=True) or self._members
         return [member for member in self._members if member.is_running()]
 
     def _read_output(self) -> bytes:

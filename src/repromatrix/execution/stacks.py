@@ -61,6 +61,10 @@ class Watcher:
     def last_import(self) -> int:
         return (self.folder / "imported").stat().st_mtime_ns
 
+    def pids(self) -> list[int]:
+        """Of every Python process that the run has had."""
+        return [int(path.stem) for path in self.folder.glob("[0-9]*.stack")]
+
     def crashes(self) -> list[tuple[str, Stack]]:
         """The signal and last stack of each process that has crashed."""
         found = []

@@ -1,9 +1,11 @@
 """Watching one run to its end."""
 
+import contextlib
+import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,11 +57,19 @@ def observe(launch: Launcher, subject: Subject, limits: Limits, stop: Stop) -> O
         run = _Run(subject, limits, watcher, stop)
         with launch(folder / "work", variables) as tree:
             seen = run.follow(tree)
+        _remove_openmp_files(filter(None, [tree.keeper_pid(), *watcher.pids()]))
         if seen.status == 127 and (output := seen.before + seen.after).startswith(_NOT_STARTED):
             raise Failure(output.strip())
         return seen
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_openmp_files(pids: Iterable[int]) -> None:
+    """LLVM's OpenMP leaves one for each forked or killed process, and they would fill /dev/shm."""
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}")
 
 
 class _Run:
