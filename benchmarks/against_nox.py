@@ -2,8 +2,8 @@
 
 Usage: nox -s benchmark -- [arguments of `repromatrix run` that choose repros and builds]
 
-Each way runs with empty caches, and warm. The plain noxfile is given exactly the
-runs that repromatrix made, and fails if one that is not flaky ends otherwise.
+Each way runs with empty caches, and warm. The plain noxfile is given exactly the runs that
+repromatrix made. If one that is not flaky ends otherwise there, it is named and the exit is 1.
 """
 
 import json
@@ -60,12 +60,13 @@ def time_repromatrix(arguments: list[str], folder: Path, results: Path) -> Timin
     return Timing(timed(command, cache), timed(command, cache), remove(folder))
 
 
-def time_nox(jobs: int, folder: Path, plan: Path) -> dict[str, Timing]:
+def time_nox(jobs: int, folder: Path, plan: Path, differences: Path) -> dict[str, Timing]:
     noxfile = Path(__file__).with_name("plain_noxfile.py")
     serial = [sys.executable, "-m", "nox", "-f", str(noxfile), "--envdir", str(folder / "envs")]
     parallel = [*serial, "-j", str(jobs)]
     variables = {
         "BENCHMARK_PLAN": str(plan),
+        "BENCHMARK_DIFFERENCES": str(differences),
         "MAMBA_ROOT_PREFIX": str(folder / "mamba"),
         "CONDA_PKGS_DIRS": str(folder / "mamba/pkgs"),
         "PIP_CACHE_DIR": str(folder / "pip"),
@@ -111,6 +112,7 @@ def new_session(cell: Cell, packages: list[str]) -> dict[str, Any]:
     from_conda = build.source == "conda"
     base = [] if from_conda else wheels.requirements_of(build, torchvision=False)
     return {
+        "build": build.id,
         "python": build.python,
         "conda": conda.specs_of(build, torchvision=False) if from_conda else [],
         "pip": base + packages,
@@ -127,15 +129,20 @@ def main(arguments: list[str]) -> None:
         ours = time_repromatrix(arguments, folder / "ours", folder / "results")
         plan = plan_of(folder / "results")
         (folder / "plan.json").write_text(json.dumps(plan))
-        ways = {"repromatrix": ours} | time_nox(machine.cores, folder / "nox", folder / "plan.json")
+        differences = folder / "differences"
+        differences.touch()
+        theirs = time_nox(machine.cores, folder / "nox", folder / "plan.json", differences)
+        differing = differences.read_text()
     runs = sum(len(session["runs"]) for session in plan.values())
     print(f"{runs} runs in {len(plan)} environments, on {machine.name}\n")
     rows = [
         [label, way.warm, way.warm / ours.warm, way.cold, way.cold / ours.cold, way.disk_gb]
-        for label, way in ways.items()
+        for label, way in ({"repromatrix": ours} | theirs).items()
     ]
     heads = ["", "Warm, s", "Ratio", "Cold, s", "Ratio", "Disk, GB"]
     print(tabulate(rows, heads, "github", floatfmt=("", ".0f", ".1f", ".0f", ".1f", ".1f")))
+    if differing:
+        sys.exit(f"these ended otherwise under plain Nox:\n{differing}")
 
 
 if __name__ == "__main__":

@@ -57,9 +57,11 @@ def add_session(name: str, plan: dict[str, Any]) -> None:
         if plan["pip"]:
             session.install(*plan["pip"])
         python = f"{session.bin}/python"
-        differ = [r["argv"] for r in plan["runs"] if run_script(python, r) not in r["passes"]]
-        if differ:
-            session.error(f"these ended otherwise than under repromatrix: {differ}")
+        for run in plan["runs"]:
+            if run_script(python, run) not in run["passes"]:
+                # Failing the session here would lose the timings.
+                with open(os.environ["BENCHMARK_DIFFERENCES"], "a") as differences:
+                    print(plan["build"], *run["argv"], file=differences)
 
 
 for session_name, session_plan in PLAN.items():
