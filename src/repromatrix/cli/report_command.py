@@ -54,11 +54,8 @@ def main(args: argparse.Namespace) -> int:
     if form != "html" and out and out.is_dir():
         raise InputError(f"{out}: is a folder; --format {form} writes one file")
 
-    if form != "html":
-        # Nothing is freed before the end, and looking for garbage costs a second at 100,000 cells.
-        gc.disable()
-    # Nearly all that a report allocates lives to its end, so collecting often only costs time.
-    gc.set_threshold(200_000)
+    # Only the site makes garbage before its end, and looking for it is slow at 100,000 cells.
+    gc.set_threshold(200_000 if form == "html" else 0)
     results = load_results(args.results or [locations.local_or_packaged("results")])
     for problem in results.problems:
         print(f"repromatrix: left out {one_line(problem)}", file=sys.stderr)
