@@ -2,8 +2,9 @@
 
 Usage: nox -s benchmark -- [arguments of `repromatrix run` that choose repros and builds]
 
-Each way runs with empty caches, and warm. The plain noxfile is given exactly the runs that
-repromatrix made. If one that is not flaky ends otherwise there, it is named and the exit is 1.
+Each way runs with empty caches, and warm. The plain noxfile is given the runs that
+repromatrix made, but for an inconclusive cell's first attempt. If one that is not flaky ends
+otherwise there, it is named and the exit is 1.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Being watched changes nothing for a script, and a run leaves nothing on the machine."""
+"""The traces of watching a run: on its threads' stacks, and in /dev/shm."""
 
 import re
 import subprocess
